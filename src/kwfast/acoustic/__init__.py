@@ -1,0 +1,1 @@
+"""HMMs and GMMs: training, units, statistics and adaptation."""

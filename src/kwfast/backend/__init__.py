@@ -1,0 +1,1 @@
+"""From vectors to scores: transforms, SVMs, score normalisation and fusion."""

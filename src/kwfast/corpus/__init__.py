@@ -1,0 +1,1 @@
+"""Sides, words and trials: reading, checking, preparing and simulating a corpus."""

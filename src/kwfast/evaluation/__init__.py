@@ -1,0 +1,1 @@
+"""Error rates, plots and the report."""

@@ -1,0 +1,1 @@
+"""Recipes, the model, and running the stages."""

@@ -1,0 +1,1 @@
+"""kwfast's own HDF5 files."""
