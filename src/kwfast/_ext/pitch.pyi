@@ -1,0 +1,6 @@
+import numpy as np
+
+def decimate(samples: np.ndarray, taps: np.ndarray, first: int, count: int) -> np.ndarray: ...
+def track(
+    signal: np.ndarray, unvoiced_cost: float, switch_cost: float, jump_cost: float, octave_cost: float
+) -> tuple[np.ndarray, np.ndarray]: ...

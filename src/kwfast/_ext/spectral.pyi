@@ -1,0 +1,6 @@
+import numpy as np
+
+def power_spectra(
+    samples: np.ndarray, starts: np.ndarray, emphasis: float, window: np.ndarray, twiddles: np.ndarray, order: np.ndarray
+) -> np.ndarray: ...
+def warp(frames: np.ndarray, reference: np.ndarray, firsts: np.ndarray, values: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,74 @@
+"""Finding the speech in a recording by its energy."""
+
+from functools import lru_cache
+
+import numpy as np
+
+_BANDS = 8
+_DIGITAL_SILENCE = 1e-8  # of the loudest frame's energy
+_NOISE_SHARE = 0.1  # of the frames: the quietest give the noise's spectrum
+_CERTAIN = 4.0  # dB above the noise, which steady noise does not reach
+_LEAST_MARGIN = 1.5  # dB above the noise
+_RANGE_SHARE = 0.25  # of the way from the noise to loud speech, in dB
+_SPEECH_RANGE = 35.0  # dB below loud speech
+_SHORTEST_BURST, _LONGEST_GAP, _HANGOVER = 8, 15, 2  # frames
+
+
+def detect_speech(power: np.ndarray) -> np.ndarray:
+    """Which frames of a (T, bins) power spectrum hold speech. The threshold follows the recording's noise and level."""
+    if not len(power):
+        return np.zeros(0, bool)
+    level = level_above_noise(power)
+    certain = level > _CERTAIN
+    if not certain.any():
+        return certain
+    loud = np.quantile(level[certain], 0.9)
+    threshold = max(_LEAST_MARGIN, _RANGE_SHARE * loud, loud - _SPEECH_RANGE)
+    starts, ends = runs(level > threshold)
+    certain_before = np.concatenate([[0], np.cumsum(certain)])
+    kept = (ends - starts >= _SHORTEST_BURST) & (certain_before[ends] > certain_before[starts])
+    starts, ends = starts[kept], ends[kept]
+    ends[:-1] = np.where(starts[1:] - ends[:-1] <= _LONGEST_GAP, starts[1:], ends[:-1])
+    return covered(starts - _HANGOVER, ends + _HANGOVER, len(level))
+
+
+def level_above_noise(power: np.ndarray) -> np.ndarray:
+    """Each frame's level (T,) in dB above the noise, smoothed over 50 ms.
+
+    Bands are divided by their own noise before they are averaged, so a hum or a hiss hides only the bands it is in.
+    """
+    bands = power @ _band_sums(power.shape[1])
+    total = bands @ np.ones(_BANDS, np.float32)
+    silent = total <= _DIGITAL_SILENCE * total.max(initial=0)
+    live = moving_average(silent, 9) == 0  # digital silence and its edges say nothing of the noise
+    if not live.any():
+        return np.zeros(len(power), np.float32)
+    smooth = moving_average(total, 9)
+    noise = bands[live & (smooth <= np.quantile(smooth[live], _NOISE_SHARE))].mean(axis=0)
+    noise += 0.01 * noise.max()  # an empty band holds only leakage and rounding
+    return 10 * np.log10(np.maximum(moving_average(bands @ (1 / (_BANDS * noise)), 5), 0.1))
+
+
+@lru_cache(maxsize=8)
+def _band_sums(bins: int) -> np.ndarray:
+    """(bins, bands) ones and zeros. The bands widen with frequency, and leave out the bins at 0 Hz."""
+    band = np.floor(np.linspace(0, 1, bins) ** 0.7 * (_BANDS + 0.5) - 0.5)
+    return (band[:, None] == np.arange(_BANDS)).astype(np.float32)
+
+
+def moving_average(values: np.ndarray, width: int) -> np.ndarray:
+    """The centred mean of (T,) values over an odd width, mirrored at the ends. T must be at least 1."""
+    padded = np.pad(values.astype(np.float32, copy=False), width // 2, mode="symmetric")
+    return np.convolve(padded, np.full(width, 1 / width, np.float32), mode="valid")
+
+
+def runs(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run of True starts, and where it ends (exclusive)."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+def covered(starts: np.ndarray, ends: np.ndarray, length: int) -> np.ndarray:
+    """The mask of the frames inside any of the spans, which may overlap or pass the ends."""
+    opened, closed = (np.bincount(np.clip(edges, 0, length), minlength=length + 1) for edges in (starts, ends))
+    return np.cumsum(opened - closed)[:length] > 0
