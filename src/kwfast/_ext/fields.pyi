@@ -1,0 +1,9 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+class FieldError(ValueError): ...
+
+def read_fields(
+    text: bytes, spellings: Sequence[Sequence[str]], max_rows: int
+) -> tuple[np.ndarray, list[bytes], np.ndarray]: ...
