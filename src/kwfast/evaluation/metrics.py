@@ -107,6 +107,10 @@ class SortedScores:
         nontargets.sort()
         return cls(targets, nontargets, empty)
 
+    @property
+    def has_scores(self) -> bool:
+        return self.empty < len(self.targets) + len(self.nontargets)
+
     def error_rates(self, thresholds: ArrayLike) -> tuple[Floats, Floats]:
         """The shares of targets missed and of non-targets accepted at each threshold."""
         rejected = np.searchsorted(self.nontargets, np.asarray(thresholds))
@@ -178,14 +182,16 @@ def log_loss(wrong_way: Floats) -> Floats:
 
 
 def _min_cllr(misses: Floats, false_accepts: Floats) -> float:
-    """Cllr after the best monotonic recalibration, which pooling adjacent violators finds."""
-    from scipy.optimize import isotonic_regression  # slow to import, and verifying needs only `Costs`
+    """Cllr after the best monotonic recalibration, which pooling adjacent violators finds.
 
+    All violators are pooled at once in each round. For millions of trials that takes less time than importing SciPy's.
+    """
     targets = np.diff(misses)
     trials = targets - np.diff(false_accepts)
-    used = trials > 0
-    fit = isotonic_regression(targets[used] / trials[used], weights=trials[used])
-    posterior = fit.x[fit.blocks[:-1]]
-    mixed = (posterior > 0) & (posterior < 1)
-    p = posterior[mixed]
-    return float(fit.weights[mixed] @ (-p * np.log2(p) - (1 - p) * np.log2(1 - p))) / 2
+    targets, trials = targets[trials > 0], trials[trials > 0]
+    while not (rising := np.diff(targets / trials, prepend=-1) > 0).all():
+        starts = np.flatnonzero(rising)
+        targets, trials = np.add.reduceat(targets, starts), np.add.reduceat(trials, starts)
+    mixed = (targets > 0) & (targets < trials)
+    p = targets[mixed] / trials[mixed]
+    return float(trials[mixed] @ (-p * np.log2(p) - (1 - p) * np.log2(1 - p))) / 2
