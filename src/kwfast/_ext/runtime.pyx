@@ -1,0 +1,35 @@
+"""What the processor and the OpenMP runtime offer."""
+
+from kwfast._ext.simd cimport kw_instruction_set
+
+cdef extern from *:
+    """
+    #ifdef _OPENMP
+    #include <omp.h>
+    #define KW_HAS_OPENMP 1
+    #else
+    #define KW_HAS_OPENMP 0
+    #endif
+
+    /* GCC's runtime would wait in a forked child for threads that were not copied. LLVM's looks after itself. */
+    static void kw_dismiss_threads(void) {
+    #if defined(_OPENMP) && !defined(KMP_VERSION_MAJOR)
+        omp_pause_resource_all(omp_pause_soft);
+    #endif
+    }
+    """
+    bint KW_HAS_OPENMP
+    void kw_dismiss_threads()
+
+
+def instruction_set():
+    return kw_instruction_set()
+
+
+def has_openmp():
+    return KW_HAS_OPENMP
+
+
+def dismiss_threads():
+    """End the calling thread's idle OpenMP team. The next kernel starts a new one."""
+    kw_dismiss_threads()
