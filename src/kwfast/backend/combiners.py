@@ -1,0 +1,73 @@
+"""The 2004 paper's three ways to turn the scores of a trial's keyword SVMs into one."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kwfast.backend.arrays import Doubles, as_labels
+from kwfast.backend.liblinear import train_squared_hinge
+from kwfast.backend.logistic import fit_logistic
+from kwfast.backend.standardise import as_scores, score_scales, standardised
+from kwfast.errors import InputError, suggestion
+
+KINDS = ("linear", "maxent", "svm")
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """One score from K, any of which may be absent.
+
+    linear: the mean of the scores that are present.
+    maxent: maximum entropy (logistic regression) on whether each keyword accepts, rejects or is absent.
+    svm: a linear SVM on the standardised scores, in which an absent one lies on its keyword's threshold.
+
+    A keyword's threshold is midway between its mean target and non-target scores. An SVM's own threshold of zero
+    will not do: trained on one or two positives, it rejects nearly everything.
+    """
+
+    kind: str
+    thresholds: Doubles  # (K,)
+    gains: Doubles  # (K,)
+    weights: Doubles  # of the kind's features
+
+    @classmethod
+    def fit(cls, kind: str, scores: ArrayLike, is_target: ArrayLike) -> Self:
+        """Fit on `scores` (T, K), NaN where a keyword is absent. Targets and non-targets weigh the same in all."""
+        if kind not in KINDS:
+            raise InputError(f"unknown combiner {kind!r}{suggestion(kind, KINDS)}")
+        scores = as_scores(scores)
+        if kind == "linear":
+            return cls(kind, np.zeros(scores.shape[1]), np.ones(scores.shape[1]), np.empty(0))
+        labels = as_labels(is_target, len(scores))
+        heard = ~np.isnan(scores).all(axis=1)
+        if not heard.all():
+            scores, labels = np.asfortranarray(scores[heard]), labels[heard]
+        thresholds, gains, _ = score_scales(scores, labels)
+        features = _features(kind, standardised(scores, thresholds, gains))
+        targets, others = int(labels.sum()), int((~labels).sum())
+        scarcer = min(targets, others)
+        if scarcer == 0:  # the keywords never met one kind of trial, so there is nothing to learn
+            weights = np.zeros(features.shape[1])
+        elif kind == "maxent":
+            weights = fit_logistic(features, labels, penalty=1 / scarcer)
+        else:
+            weights = train_squared_hinge(features, labels, (scarcer / targets, scarcer / others))
+        return cls(kind, thresholds, gains, weights)
+
+    def apply(self, scores: ArrayLike) -> Doubles:
+        """The combined score (T,) of `scores` (T, K); NaN where every keyword is absent."""
+        scores = as_scores(scores, len(self.gains))
+        values = standardised(scores, self.thresholds, self.gains)
+        counts = np.count_nonzero(~np.isnan(scores), axis=1)
+        if self.kind == "linear":
+            combined = values.sum(axis=1) / np.maximum(counts, 1)
+        else:
+            combined = _features(self.kind, values) @ self.weights
+        return np.where(counts > 0, combined, np.nan)
+
+
+def _features(kind: str, values: Doubles) -> Doubles:
+    parts = [values.T > 0, values.T < 0] if kind == "maxent" else [values.T]
+    return np.vstack([*parts, np.ones(len(values))]).T
