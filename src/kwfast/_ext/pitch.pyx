@@ -6,15 +6,23 @@ from libc.math cimport INFINITY, fabsf, log2f
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
-cdef extern from "signal_kernels.h" nogil:
-    void add_filtered(const float *signal, const float *taps, int n_taps, int count, float *out)
-    void squared_differences(const float *signal, int length, float *out)
+from kwfast._ext.simd cimport kw_instruction_set
+
+cdef extern from * nogil:
+    """
+    #define KW_KERNELS "signal_kernels.h"
+    #include "simd.h"
+    #define add_filtered(set, ...) KW_CHOOSE(set, add_filtered)(__VA_ARGS__)
+    #define squared_differences(set, ...) KW_CHOOSE(set, squared_differences)(__VA_ARGS__)
+    """
+    void add_filtered(int instruction_set, const float *signal, const float *taps, int n_taps, int count, float *out)
+    void squared_differences(int instruction_set, const float *signal, int length, float *out)
 
 cdef enum:
     RATE = 4000
     HOP = 40
     HOPS = 3  # in one frame's window
-    LAGS = 80
+    LAGS = 80  # the kernel's PITCH_LAGS
     SHORTEST = 10  # 400 Hz
     LONGEST = 67  # 60 Hz
     BLOCK = 1024
@@ -30,6 +38,7 @@ def decimate(const float[::1] samples, const float[:, ::1] taps, Py_ssize_t firs
     """out[i] = sum over phase p and k of taps[p, k] * samples[first + (i + k) * phases + p], with zeros outside."""
     cdef Py_ssize_t block, phase, i, at, low, high, phases = taps.shape[0], span = BLOCK + taps.shape[1]
     cdef Py_ssize_t blocks = (count + BLOCK - 1) // BLOCK
+    cdef int instruction_set = kw_instruction_set()
     result = np.zeros(blocks * BLOCK, np.float32)
     cdef float[::1] out = result, strand = np.empty(span, np.float32)
     with nogil:
@@ -41,7 +50,7 @@ def decimate(const float[::1] samples, const float[:, ::1] taps, Py_ssize_t firs
                 memset(&strand[0], 0, span * sizeof(float))
                 for i in range(low, high):
                     strand[i] = samples[at + i * phases]
-                add_filtered(&strand[0], &taps[phase, 0], taps.shape[1], BLOCK, &out[block * BLOCK])
+                add_filtered(instruction_set, &strand[0], &taps[phase, 0], taps.shape[1], BLOCK, &out[block * BLOCK])
     return result[:count]
 
 
@@ -77,7 +86,9 @@ cdef void find_dips(const float *difference, Dip *dips, float octave_cost) noexc
 
 def track(const float[::1] signal, float unvoiced_cost, float switch_cost, float jump_cost, float octave_cost):
     cdef Py_ssize_t t, frames = (signal.shape[0] - LAGS) // HOP - HOPS + 1
-    cdef int hop, lag, state, before, best
+    if frames < 1:
+        raise ValueError("the signal is shorter than one frame")
+    cdef int hop, lag, state, before, best, instruction_set = kw_instruction_set()
     cdef float hops[HOPS][LAGS]
     cdef float difference[LAGS]
     cdef float totals[STATES]
@@ -91,11 +102,11 @@ def track(const float[::1] signal, float unvoiced_cost, float switch_cost, float
     cdef float[:, ::1] out = result
     with nogil:
         for hop in range(HOPS - 1):
-            squared_differences(&signal[hop * HOP], HOP, hops[hop])
+            squared_differences(instruction_set, &signal[hop * HOP], HOP, hops[hop])
         for state in range(STATES):
             previous[state] = INFINITY if state else 0
         for t in range(frames):
-            squared_differences(&signal[(t + HOPS - 1) * HOP], HOP, hops[(t + HOPS - 1) % HOPS])
+            squared_differences(instruction_set, &signal[(t + HOPS - 1) * HOP], HOP, hops[(t + HOPS - 1) % HOPS])
             for lag in range(LAGS):
                 difference[lag] = hops[0][lag] + hops[1][lag] + hops[2][lag]
             now = dips + t * STATES

@@ -1,41 +1,82 @@
-"""Short-time power spectra, and ranks within a sliding window."""
+"""Short-time power spectra, the Wiener filter, and ranks within a sliding window."""
 
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 
-cdef extern from "signal_kernels.h" nogil:
-    enum: LANES
-    void power_block(const float *samples, const int64_t *starts, int count, const float *window, int width,
-                     float emphasis, int half, const float *cosines, const float *sines, const int32_t *reversed,
-                     float *scratch, float *power)
-    void window_ranks(const float *frame, const float *window, int length, int padded, int32_t *ranks)
+from kwfast._ext.simd cimport KW_MOST_LANES, kw_instruction_set
+
+cdef extern from * nogil:
+    """
+    #define KW_KERNELS "signal_kernels.h"
+    #include "simd.h"
+    #define fill_power(set, ...) KW_CHOOSE(set, power_spectra)(__VA_ARGS__)
+    #define fill_clean(set, ...) KW_CHOOSE(set, wiener)(__VA_ARGS__)
+    #define window_ranks(set, ...) KW_CHOOSE(set, window_ranks)(__VA_ARGS__)
+    """
+    void fill_power(int instruction_set, const float *samples, const int64_t *starts, Py_ssize_t frames,
+                    const float *window, int width, float emphasis, int half, const float *twiddles,
+                    const int32_t *reversed, float *scratch, float *power)
+    void fill_clean(int instruction_set, const float *power, const float *noise, const float *overestimates,
+                    Py_ssize_t frames, Py_ssize_t bins, float *scratch, float *clean)
+    void window_ranks(int instruction_set, const float *frame, const float *rows, int length, Py_ssize_t padded,
+                      int32_t *ranks)
 
 
 cdef aligned_zeros(Py_ssize_t size):
-    spare = np.zeros(size + 16, np.float32)
+    spare = np.zeros(size + KW_MOST_LANES, np.float32)
     return spare[-spare.ctypes.data % 64 // 4:][:size]
 
 
-def power_spectra(const float[::1] samples, const int64_t[::1] starts, float emphasis, const float[::1] window,
-                  const float[:, ::1] twiddles, const int32_t[::1] reversed):
-    cdef int half = reversed.shape[0]
-    cdef Py_ssize_t block, first, frames = starts.shape[0]
-    result = np.empty((frames, half + 1), np.float32)
+cdef bint all_within(const int64_t[::1] values, Py_ssize_t highest) noexcept:
+    cdef Py_ssize_t i
+    for i in range(values.shape[0]):
+        if not 0 <= values[i] <= highest:
+            return False
+    return True
+
+
+def power_spectra(const float[::1] samples, const int64_t[::1] starts, float emphasis, const float[::1] window):
+    """The power spectrum of the frame at each start, padded with zeros to a power of two."""
+    cdef Py_ssize_t width = window.shape[0]
+    if not 32 <= width <= 65536 or not all_within(starts, samples.shape[0] - width):
+        raise ValueError("frames must have 32 to 65,536 samples and lie inside the signal")
+    cdef int k, half = 1 << (int(width - 1).bit_length() - 1), instruction_set = kw_instruction_set()
+    cdef int32_t[::1] reversed = np.zeros(half, np.int32)
+    for k in range(1, half):
+        reversed[k] = reversed[k // 2] // 2 + k % 2 * (half // 2)
+    angles = np.pi / half * np.arange(half)
+    cdef float[::1] twiddles = np.concatenate([np.cos(angles), np.sin(angles)], dtype=np.float32)
+    cdef float[::1] scratch = aligned_zeros((3 * half + 1) * KW_MOST_LANES)
+    result = np.empty((starts.shape[0], half + 1), np.float32)
     cdef float[:, ::1] power = result
-    cdef float[::1] scratch = aligned_zeros((3 * half + 2 * LANES) * LANES)
     with nogil:
-        for block in range((frames + LANES - 1) // LANES):
-            first = block * LANES
-            power_block(&samples[0], &starts[first], min(<Py_ssize_t>LANES, frames - first), &window[0], window.shape[0], emphasis,
-                        half, &twiddles[0, 0], &twiddles[1, 0], &reversed[0], &scratch[0], &power[first, 0])
+        fill_power(instruction_set, &samples[0], &starts[0], starts.shape[0], &window[0], width, emphasis, half,
+                   &twiddles[0], &reversed[0], &scratch[0], &power[0, 0])
+    return result
+
+
+def wiener(const float[:, ::1] power, const float[::1] noise, const float[::1] overestimates):
+    """Filter (T, bins) power, given the noise's spectrum and the factor by which each frame overestimates it."""
+    cdef Py_ssize_t frames = power.shape[0], bins = power.shape[1]
+    if not 0 < bins == noise.shape[0] or overestimates.shape[0] != frames:
+        raise ValueError("the noise needs a value for each bin, and the overestimates one for each frame")
+    cdef int instruction_set = kw_instruction_set()
+    result = np.empty((frames, bins), np.float32)
+    cdef float[:, ::1] clean = result
+    cdef float[::1] scratch = aligned_zeros(6 * (bins + 20))
+    with nogil:
+        fill_clean(instruction_set, &power[0, 0], &noise[0], &overestimates[0], frames, bins, &scratch[0], &clean[0, 0])
     return result
 
 
 def warp(const float[:, ::1] frames, reference, const int64_t[::1] firsts, const float[::1] values):
-    cdef Py_ssize_t t, d, dims = frames.shape[1]
-    cdef int padded = (dims + LANES - 1) // LANES * LANES, length = values.shape[0] // 2
-    wide = aligned_zeros(len(reference) * padded).reshape(-1, padded)
+    """values[twice the mid-rank] of frame t among the len(values) // 2 rows of `reference` from firsts[t] on."""
+    cdef Py_ssize_t t, d, dims = frames.shape[1], padded = (dims + KW_MOST_LANES - 1) // KW_MOST_LANES * KW_MOST_LANES
+    cdef int length = values.shape[0] // 2, instruction_set = kw_instruction_set()
+    if values.shape[0] != 2 * length + 1 or len(firsts) != len(frames) or not all_within(firsts, len(reference) - length):
+        raise ValueError("each frame needs a window inside the reference, and each rank a value")
+    wide = aligned_zeros(len(reference) * padded).reshape(len(reference), padded)
     wide[:, :dims] = reference
     result = np.empty((frames.shape[0], dims), np.float32)
     cdef float[:, ::1] rows = wide, warped = result
@@ -45,7 +86,7 @@ def warp(const float[:, ::1] frames, reference, const int64_t[::1] firsts, const
         for t in range(frames.shape[0]):
             for d in range(dims):
                 frame[d] = frames[t, d]
-            window_ranks(&frame[0], &rows[firsts[t], 0], length, padded, &ranks[0])
+            window_ranks(instruction_set, &frame[0], &rows[firsts[t], 0], length, padded, &ranks[0])
             for d in range(dims):
                 warped[t, d] = values[ranks[d]]
     return result

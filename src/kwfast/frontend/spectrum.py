@@ -1,7 +1,5 @@
 """From samples to short-time power spectra."""
 
-from functools import lru_cache
-
 import numpy as np
 import soxr
 
@@ -36,14 +34,4 @@ def power_spectrum(
         raise InputError(f"a window of {window} s at {rate} Hz has {width} samples; it needs 32 to 65,536")
     samples = np.ascontiguousarray(samples, np.float32)
     starts = frame_starts(len(samples), rate, window=window)
-    return spectral.power_spectra(samples, starts, pre_emphasis, *_fft_tables(width))
-
-
-@lru_cache(maxsize=16)
-def _fft_tables(width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The window, the cosines and sines over half a turn, and the bit-reversed order of the half-length FFT."""
-    order = np.zeros(1, np.int32)
-    while 2 * len(order) < width:
-        order = np.concatenate([2 * order, 2 * order + 1])
-    angles = np.pi * np.arange(len(order)) / len(order)
-    return np.hamming(width).astype(np.float32), np.array([np.cos(angles), np.sin(angles)], np.float32), order
+    return spectral.power_spectra(samples, starts, pre_emphasis, np.hamming(width).astype(np.float32))

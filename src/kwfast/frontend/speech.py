@@ -8,22 +8,19 @@ _BANDS = 8
 _DIGITAL_SILENCE = 1e-8  # of the loudest frame's energy
 _NOISE_SHARE = 0.1  # of the frames: the quietest give the noise's spectrum
 _CERTAIN = 4.0  # dB above the noise, which steady noise does not reach
-_LEAST_MARGIN = 1.5  # dB above the noise
-_RANGE_SHARE = 0.25  # of the way from the noise to loud speech, in dB
-_SPEECH_RANGE = 35.0  # dB below loud speech
+_LOUD_LEVELS, _THRESHOLDS = (14, 45, 100), (1.3, 12, 65)  # dB above the noise: the threshold rises with the speech
+_FEWEST_PAUSE_FRAMES = 10
 _SHORTEST_BURST, _LONGEST_GAP, _HANGOVER = 8, 15, 2  # frames
 
 
 def detect_speech(power: np.ndarray) -> np.ndarray:
     """Which frames of a (T, bins) power spectrum hold speech. The threshold follows the recording's noise and level."""
-    if not len(power):
-        return np.zeros(0, bool)
     level = level_above_noise(power)
     certain = level > _CERTAIN
     if not certain.any():
         return certain
     loud = np.quantile(level[certain], 0.9)
-    threshold = max(_LEAST_MARGIN, _RANGE_SHARE * loud, loud - _SPEECH_RANGE)
+    threshold = np.interp(loud, _LOUD_LEVELS, _THRESHOLDS)
     starts, ends = runs(level > threshold)
     certain_before = np.concatenate([[0], np.cumsum(certain)])
     kept = (ends - starts >= _SHORTEST_BURST) & (certain_before[ends] > certain_before[starts])
@@ -38,15 +35,41 @@ def level_above_noise(power: np.ndarray) -> np.ndarray:
     Bands are divided by their own noise before they are averaged, so a hum or a hiss hides only the bands it is in.
     """
     bands = power @ _band_sums(power.shape[1])
-    total = bands @ np.ones(_BANDS, np.float32)
-    silent = total <= _DIGITAL_SILENCE * total.max(initial=0)
-    live = moving_average(silent, 9) == 0  # digital silence and its edges say nothing of the noise
+    total = frame_energy(bands)
+    live = _is_live(total)
     if not live.any():
         return np.zeros(len(power), np.float32)
     smooth = moving_average(total, 9)
     noise = bands[live & (smooth <= np.quantile(smooth[live], _NOISE_SHARE))].mean(axis=0)
-    noise += 0.01 * noise.max()  # an empty band holds only leakage and rounding
-    return 10 * np.log10(np.maximum(moving_average(bands @ (1 / (_BANDS * noise)), 5), 0.1))
+    weights = 1 / (noise / noise.max() + 0.01)  # an empty band holds only leakage and rounding
+    return 10 * np.log10(np.maximum(moving_average(bands @ weights / (noise @ weights), 5), 0.1))
+
+
+def noise_spectrum(power: np.ndarray, speech: np.ndarray) -> np.ndarray:
+    """The mean (bins,) spectrum of the frames outside `speech`, less breaths, clicks and digital silence.
+
+    Where there are hardly any such frames, the quietest of the recording stand in for them.
+    """
+    energy = frame_energy(power)
+    live = _is_live(energy)
+    pauses = live & ~speech
+    if np.count_nonzero(pauses) >= _FEWEST_PAUSE_FRAMES:
+        chosen = pauses & (energy <= 3 * np.quantile(energy[pauses], 0.25))
+    elif live.any():
+        chosen = live & (energy <= np.quantile(energy[live], _NOISE_SHARE / 2))
+    else:
+        return np.zeros(power.shape[1], np.float32)
+    return power[chosen].mean(axis=0)
+
+
+def frame_energy(power: np.ndarray) -> np.ndarray:
+    """The sum of each row, by a matrix product, which is several times faster than `sum`."""
+    return power @ np.ones(power.shape[1], np.float32)
+
+
+def _is_live(energy: np.ndarray) -> np.ndarray:
+    """False in digital silence and at its edges, which say nothing of the noise."""
+    return moving_average(energy <= _DIGITAL_SILENCE * energy.max(initial=0), 9) == 0
 
 
 @lru_cache(maxsize=8)
@@ -57,7 +80,9 @@ def _band_sums(bins: int) -> np.ndarray:
 
 
 def moving_average(values: np.ndarray, width: int) -> np.ndarray:
-    """The centred mean of (T,) values over an odd width, mirrored at the ends. T must be at least 1."""
+    """The centred mean of (T,) values over an odd width, mirrored at the ends."""
+    if not len(values):
+        return np.zeros(0, np.float32)
     padded = np.pad(values.astype(np.float32, copy=False), width // 2, mode="symmetric")
     return np.convolve(padded, np.full(width, 1 / width, np.float32), mode="valid")
 

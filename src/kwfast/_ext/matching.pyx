@@ -1,0 +1,149 @@
+"""Finding stretches in which two fingerprints agree. frontend/fingerprint.py describes the codes."""
+
+cimport cython
+import numpy as np
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+
+cpdef enum:
+    PATTERN_BITS = 30
+    KEY_BITS = 20  # the low bits, which must agree exactly at an anchor
+    SPEECH_BIT = 30
+    ANCHOR_BIT = 31
+
+cdef enum:
+    AHEAD = 6  # frames from an anchor to a second code that weeds out chance hits
+    SEED_ERRORS = 12  # allowed in those two codes
+    BREAK_EVEN = 10  # wrong bits in a code; unrelated ones differ in 15
+    SPEECH_WEIGHT = 8  # against a pause's 1: added noise scrambles pauses, and digital silence is alike everywhere
+    GIVE_UP = 150 * SPEECH_WEIGHT
+    MOST_CANDIDATES = 256  # for one frame; a commoner key tells nothing more
+
+cdef struct Anchor:
+    uint32_t code, code_ahead, owner, frame
+
+cdef struct Codes:
+    const uint32_t *at
+    Py_ssize_t length
+
+cdef struct Stretch:
+    int64_t owner, start, end, shift  # query[start:end] agrees with the owner's [start + shift:end + shift]
+
+
+cdef inline int errors(uint32_t a, uint32_t b) noexcept nogil:
+    cdef uint32_t x = (a ^ b) << (32 - PATTERN_BITS)
+    x -= x >> 1 & 0x55555555U
+    x = (x & 0x33333333U) + (x >> 2 & 0x33333333U)
+    return <uint32_t>((x + (x >> 4) & 0x0F0F0F0FU) * 0x01010101U) >> 24
+
+
+cdef Py_ssize_t extend(
+    const uint32_t *a, const uint32_t *b, int step, Py_ssize_t room, int64_t *evidence
+) noexcept nogil:
+    """How many frames the agreement lasts from here in one direction. Adds what its speech gained to `evidence`."""
+    cdef Py_ssize_t n, reach = 0
+    cdef int64_t gain, is_speech, score = 0, best = 0, in_speech = 0, best_in_speech = 0
+    for n in range(room):
+        gain = BREAK_EVEN - errors(a[n * step], b[n * step])
+        is_speech = (a[n * step] & b[n * step]) >> SPEECH_BIT & 1
+        score += gain * (1 + (SPEECH_WEIGHT - 1) * is_speech)
+        in_speech += gain * is_speech
+        if score > best:
+            best, best_in_speech, reach = score, in_speech, n + 1
+        elif score < best - GIVE_UP:
+            break
+    evidence[0] += best_in_speech
+    return reach
+
+
+@cython.final
+cdef class AnchorTable:
+    """A hash table of the frames of many code arrays that have `bit` set. It refers to the arrays, and copies none."""
+
+    cdef list views
+    cdef object storage
+    cdef Codes *owners
+    cdef Anchor *anchors
+    cdef int64_t[::1] bucket_starts
+    cdef int shift
+
+    def __cinit__(self, arrays, int bit):
+        cdef const uint32_t[::1] codes
+        cdef Py_ssize_t total = 0
+        self.views = []
+        cdef uint8_t[::1] owners = np.empty((len(arrays) + 1) * sizeof(Codes), np.uint8)
+        self.owners = <Codes *>&owners[0]
+        for codes in arrays:
+            self.owners[len(self.views)] = Codes(&codes[0], codes.shape[0])
+            self.views.append(codes)
+            total += codes.shape[0]
+        self.shift = 32 - min(<int>KEY_BITS, max(1, int(total).bit_length()))
+        self.bucket_starts = starts = np.zeros((1 << 32 - self.shift) + 2, np.int64)
+        self.deal(bit, False)
+        np.cumsum(starts, out=starts)
+        cdef uint8_t[::1] anchors = np.empty((starts[len(starts) - 1] + 1) * sizeof(Anchor), np.uint8)
+        self.anchors = <Anchor *>&anchors[0]
+        self.storage = owners, anchors
+        self.deal(bit, True)
+
+    cdef inline uint32_t bucket(self, uint32_t code) noexcept nogil:
+        return <uint32_t>(code * 0x9E3779B1U << (32 - KEY_BITS)) >> self.shift
+
+    cdef void deal(self, int bit, bint place) noexcept:
+        """One of a counting sort's two passes: size the buckets, or fill them."""
+        cdef Py_ssize_t owner, t, count = len(self.views)
+        cdef const uint32_t *codes
+        cdef int64_t *cursor
+        with nogil:
+            for owner in range(count):
+                codes = self.owners[owner].at
+                for t in range(self.owners[owner].length - AHEAD):
+                    if codes[t] >> bit & 1:
+                        cursor = &self.bucket_starts[self.bucket(codes[t]) + 2 - place]
+                        if place:
+                            self.anchors[cursor[0]] = Anchor(codes[t], codes[t + AHEAD], owner, t)
+                        cursor[0] += 1
+
+    cdef bint grow(self, Codes query, Py_ssize_t t, Anchor anchor, int enough, Stretch *stretch) noexcept nogil:
+        """Grow a stretch both ways from a seed. True if it holds `enough` evidence."""
+        cdef Codes other = self.owners[anchor.owner]
+        cdef Py_ssize_t at = anchor.frame
+        cdef int64_t evidence = 0
+        stretch.owner, stretch.shift = anchor.owner, at - t
+        stretch.start = t - extend(query.at + t - 1, other.at + at - 1, -1, min(t, at), &evidence)
+        stretch.end = t + extend(query.at + t, other.at + at, 1, min(query.length - t, other.length - at), &evidence)
+        return evidence >= enough
+
+    def search(self, const uint32_t[::1] query, int enough, Py_ssize_t most):
+        """(owner, start, end, shift) of stretches with `enough` evidence. A frame in `most` of them seeds no more."""
+        cdef int64_t[:, ::1] room = np.empty((max(most, 0) + 1, 4), np.int64)
+        cdef Stretch *current = <Stretch *>&room[0, 0]
+        cdef Py_ssize_t t, i, j, first, count = 0
+        cdef uint32_t code
+        cdef Anchor anchor
+        found = []
+        with nogil:
+            for t in range(query.shape[0] - AHEAD):
+                code = query[t]
+                if not code >> SPEECH_BIT & 1:
+                    continue
+                for j in range(count - 1, -1, -1):
+                    if current[j].end <= t:
+                        count -= 1
+                        current[j] = current[count]
+                first = self.bucket_starts[self.bucket(code)]
+                for i in range(first, min(self.bucket_starts[self.bucket(code) + 1], first + MOST_CANDIDATES)):
+                    if count >= most:
+                        break
+                    anchor = self.anchors[i]
+                    if errors(code, anchor.code) + errors(query[t + AHEAD], anchor.code_ahead) > SEED_ERRORS:
+                        continue
+                    for j in range(count):
+                        if current[j].owner == anchor.owner and -3 <= anchor.frame - t - current[j].shift <= 3:
+                            break
+                    else:
+                        if self.grow(Codes(&query[0], query.shape[0]), t, anchor, enough, &current[count]):
+                            with gil:
+                                found.append(tuple(room[count]))
+                            count += 1
+        return found
