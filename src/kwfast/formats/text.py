@@ -27,6 +27,12 @@ def file_status(path: PathLike) -> os.stat_result:
     return status
 
 
+def file_version(path: PathLike) -> tuple[str, int, int, int]:
+    """A key under which to remember something about a file, until it changes."""
+    status = file_status(path)
+    return os.fspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def plain_suffix(path: PathLike) -> str:
     """The lower-case suffix of a name, looking through a final `.gz`."""
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
@@ -54,7 +60,8 @@ def read_bytes(path: PathLike, *, limit: int) -> bytes:
 def read_text(path: PathLike, *, limit: int = MAX_TEXT_BYTES) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, gzipped or not, with every line ending as a line feed."""
     content = read_bytes(path, limit=limit)
-    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False).best()
+    matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    match = min(matches, key=lambda each: ENCODINGS.index(each.encoding), default=None)  # ids read like no language
     if match is None or "\0" in (text := str(match)):
         raise InputError("is not text; save it as UTF-8", path)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

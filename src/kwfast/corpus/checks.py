@@ -1,0 +1,182 @@
+"""Finding every problem of a corpus at once, from its lists and the headers of its recordings."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from kwfast.corpus.corpus import SETS, Corpus, Entry, Protocol
+from kwfast.corpus.reading import CorpusReader
+from kwfast.corpus.recordings import recording_keys
+from kwfast.corpus.words import Words, normalise_word
+from kwfast.errors import InputError
+from kwfast.formats.problems import Problem, Report
+from kwfast.formats.tables import Table
+from kwfast.formats.text import PathLike, file_status
+
+__all__ = ["Coverage", "Problem", "check_corpus", "keyword_coverage"]
+
+
+def check_corpus(corpus: PathLike | Corpus) -> tuple[Corpus | None, list[Problem]]:
+    """The corpus, as far as it could be read, and its problems. No audio is decoded and no lazy side is loaded.
+
+    `corpus.without(...)` the sides that problems name cures those problems.
+    """
+    problems: list[Problem] = []
+    reader = None
+    if not isinstance(corpus, Corpus):
+        reader = CorpusReader(Path(corpus), problems.append)
+        try:
+            corpus = reader.read()
+        except InputError as error:
+            return None, [*problems, Problem(str(error))]
+
+    def report(entry: Entry, message: object, *, curable: bool = True) -> None:
+        place = (reader.folder / "sides.tsv", reader.lines[entry.id]) if reader else (None, None)
+        problems.append(Problem(f"side {entry.id!r}: {message}", *place, entry.id if curable else None))
+
+    entries = list(corpus.entries.values())
+    _check_sides(entries, report)
+    for entry, message in [*_speakers_in_two_sets(entries), *_recordings_in_two_sets(entries)]:
+        report(entry, message, curable=False)
+    for name, protocols in corpus.conditions.items():
+        for set_name, protocol in protocols.items():
+            tables = reader.tables[name, set_name] if reader else _tables(corpus, name, set_name, problems.append)
+            if tables:
+                _check_protocol(corpus, protocol, set_name, *tables)
+    return corpus, problems
+
+
+def _check_sides(entries: list[Entry], report: Callable[[Entry, object], None]) -> None:
+    widths = {}
+    for entry in entries:
+        side = entry.side
+        if entry.set == "dev" and not entry.speaker:
+            report(entry, "a dev side needs a speaker")
+        if side.is_lazy:
+            continue
+        try:
+            duration = side.duration()
+            side.read_words(duration)
+            if side.has_features:
+                widths[entry.id] = side.open_features().shape[1]
+            if side.lattice_path:
+                file_status(side.lattice_path)
+        except InputError as error:
+            report(entry, error)
+    for usual, _ in Counter(widths.values()).most_common(1):
+        for entry in entries:
+            if widths.get(entry.id, usual) != usual:
+                report(entry, f"its features have {widths[entry.id]} dimensions, and most sides' have {usual}")
+
+
+def _speakers_in_two_sets(entries: list[Entry]) -> Iterator[tuple[Entry, str]]:
+    firsts: dict[str, dict[str, Entry]] = defaultdict(dict)
+    for entry in entries:
+        if entry.speaker:
+            firsts[entry.speaker].setdefault(entry.set, entry)
+    for speaker, (first, *others) in ((speaker, sets.values()) for speaker, sets in firsts.items()):
+        for entry in others:
+            yield entry, f"the speaker {speaker!r} is in two sets: {entry.set}, and {first.set} (side {first.id!r})"
+
+
+def _recordings_in_two_sets(entries: list[Entry]) -> Iterator[tuple[Entry, str]]:
+    """The two channels of a call, excerpts that do not overlap and different talkers may lie in different sets."""
+    groups = defaultdict(list)
+    for entry, key in zip(entries, recording_keys([entry.side for entry in entries]), strict=True):
+        groups[key, entry.side.channel or 0, entry.side.talker].append(entry)
+    for group in groups.values():
+        latest: dict[str, tuple[float, Entry]] = {}  # each set's side that ends last so far
+        for entry in sorted(group, key=lambda entry: entry.side.start):
+            for end, other in latest.values():
+                if other.set != entry.set and entry.side.start < end:
+                    yield entry, f"its recording is in two sets: {entry.set}, and {other.set} (side {other.id!r})"
+            if (end := entry.side.end or math.inf) > latest.get(entry.set, (0.0,))[0]:
+                latest[entry.set] = end, entry
+
+
+def _tables(corpus: Corpus, name: str, set_name: str, report: Report) -> tuple[Table, Table] | None:
+    """A protocol that was built in Python, as if it had been read, with rows for lines."""
+    protocol, place = corpus.conditions[name][set_name], f"condition {name!r}, {set_name}"
+    wanted = {"model": pl.String, "side": pl.String, "is_target": pl.Boolean}
+    if set_name not in SETS[1:] or any(protocol.trials.schema.get(column) != kind for column, kind in wanted.items()):
+        report(Problem("needs the set dev or eval, and trials with text model and side and a Boolean is_target", place))
+        return None
+    pairs = [(model, side) for model, sides in protocol.enrolments.items() for side in sides]
+    frames = pl.DataFrame(pairs, {"model": pl.String, "side": pl.String}, orient="row"), protocol.trials
+    known, tables = pl.Series(list(corpus.entries), dtype=pl.String).implode(), []
+    for kind, frame in zip(("enrolments", "trials"), frames, strict=True):
+        table = Table(frame, pl.int_range(1, len(frame) + 1, eager=True), f"{place} {kind}", report)
+        table.reject(~frame["model"].is_in(frames[0]["model"].implode()), "the model {!r} has no sides", frame["model"])
+        tables.append(table.reject(~frame["side"].is_in(known), "the side {!r} is not in the corpus", frame["side"]))
+    return tables[0], tables[1]
+
+
+def _check_protocol(corpus: Corpus, protocol: Protocol, set_name: str, enrolments: Table, trials: Table) -> None:
+    foreign = pl.Series([entry.id for entry in corpus.entries.values() if entry.set != set_name], dtype=pl.String)
+    for table in enrolments, trials:
+        sides = table.frame["side"]
+        table.reject(sides.is_in(foreign.implode()), f"the side {{!r}} is not in the {set_name} set", sides)
+    if set_name != "dev":  # the labels and speakers of eval may be hidden or scrambled, as nothing is fitted on them
+        return
+    speaker_of = {entry.id: entry.speaker for entry in corpus.select("dev") if entry.speaker}
+    owner_of = {model: speaker_of.get(sides[0]) for model, sides in protocol.enrolments.items() if sides}
+
+    def speakers(table: Table) -> tuple[pl.Series, pl.Series]:
+        owner = table.frame["model"].replace_strict(owner_of, default=None, return_dtype=pl.String)
+        return owner, table.frame["side"].replace_strict(speaker_of, default=None, return_dtype=pl.String)
+
+    owner, speaker = speakers(enrolments)
+    enrolments.reject(owner != speaker, "the model is enrolled on two speakers, {!r} and {!r}", owner, speaker)
+    owner, speaker = speakers(trials)
+    message = "the label does not fit the speakers, {!r} and {!r}"
+    trials.reject((owner == speaker) != trials.frame["is_target"], message, owner, speaker)
+    trials.reject(trials.frame["is_target"].is_null(), "a dev trial needs a label")
+
+
+class Coverage(NamedTuple):
+    """How often one keyword is said."""
+
+    keyword: str
+    tokens: int
+    background_tokens: int
+    sides: int  # that have it at least once
+    seconds: float
+
+
+def keyword_coverage(corpus: Corpus, keywords: Iterable[str] | None = None, *, count: int = 20) -> list[Coverage]:
+    """The coverage of each keyword, which may be a phrase, or else of the `count` most frequent words.
+
+    Sides whose words cannot be read count as having none.
+    """
+    wanted = None if keywords is None else dict.fromkeys(map(normalise_word, keywords))
+    lengths = {1} | {keyword.count(" ") + 1 for keyword in wanted or ()}
+    totals: dict[str, list] = defaultdict(lambda: [0, 0, 0, 0.0])
+    for entry in corpus.entries.values():
+        side = entry.side
+        try:
+            words = side.read_words((side.end or 1e9) - side.start)
+        except InputError:
+            continue
+        seen = set()
+        for phrase, seconds in _phrases(words, lengths) if words else ():
+            if wanted is None or phrase in wanted:
+                total = totals[phrase]
+                total[0] += 1
+                total[1] += entry.set == "background"
+                total[2] += phrase not in seen
+                total[3] += seconds
+                seen.add(phrase)
+    chosen = sorted(totals, key=lambda word: (-totals[word][0], word))[:count] if wanted is None else wanted
+    return [Coverage(keyword, *totals[keyword]) for keyword in chosen]
+
+
+def _phrases(words: Words, lengths: Iterable[int]) -> Iterator[tuple[str, float]]:
+    start, end, follows = words.start.tolist(), words.end.tolist(), words.follows.tolist()
+    for length in lengths:
+        for first, last in enumerate(range(length - 1, len(words))):
+            if all(follows[first + 1 : last + 1]):
+                yield " ".join(words.text[first : last + 1]), end[last] - start[first]

@@ -1,0 +1,85 @@
+"""A corpus: sides with their speakers and sets, a lexicon, and the trials of each condition."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from kwfast.corpus.side import Side
+from kwfast.errors import InputError, suggestion
+
+SETS = ("background", "dev", "eval")
+USES = ("models", "impostors", "nap", "cohort")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A side in a corpus. `speaker` is empty where unknown; `use` says what a background side may serve."""
+
+    id: str
+    side: Side
+    speaker: str = ""
+    set: str = "background"
+    use: frozenset[str] = frozenset(USES)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "use", frozenset([self.use] if isinstance(self.use, str) else self.use))
+        if not (self.id and isinstance(self.id, str) and isinstance(self.speaker, str)):
+            raise InputError(f"a side's id and speaker must be text, not {self.id!r} and {self.speaker!r}")
+        if self.set not in SETS:
+            raise InputError(f"the set {self.set!r} is unknown{suggestion(str(self.set), SETS)}")
+        for use in sorted(self.use - {*USES}):
+            raise InputError(f"the use {use!r} is unknown{suggestion(use, USES)}")
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """The sides that each model is enrolled on, and trials: `model`, `side` and `is_target`, null where blind."""
+
+    enrolments: dict[str, tuple[str, ...]]
+    trials: pl.DataFrame
+
+    def without(self, side_ids: Iterable[str]) -> "Protocol":
+        """Without these sides, their trials, and the models that are left with no side."""
+        gone = set(side_ids)
+        left = {model: tuple(side for side in sides if side not in gone) for model, sides in self.enrolments.items()}
+        emptied = [model for model, sides in left.items() if not sides]
+        trials = self.trials.filter(~pl.col("side").is_in(list(gone)), ~pl.col("model").is_in(emptied))
+        return Protocol({model: sides for model, sides in left.items() if sides}, trials)
+
+
+class Corpus:
+    """Entries by id, a lexicon (word to phones) and `conditions[name][set]`, each a `Protocol`.
+
+    >>> corpus = Corpus([Entry("a1", Side("a1.wav", words="a1.ctm"), speaker="alice")])
+    """
+
+    def __init__(
+        self,
+        entries: Iterable[Entry] | Mapping[str, Entry],
+        lexicon: Mapping[str, tuple[str, ...]] | None = None,
+        conditions: Mapping[str, Mapping[str, Protocol]] | None = None,
+    ) -> None:
+        self.entries: dict[str, Entry] = {}
+        for entry in entries.values() if isinstance(entries, Mapping) else entries:
+            if entry.id in self.entries:
+                raise InputError(f"the side {entry.id!r} is listed twice")
+            self.entries[entry.id] = entry
+        self.lexicon = dict(lexicon or {})
+        self.conditions = {name: dict(protocols) for name, protocols in (conditions or {}).items()}
+
+    def __repr__(self) -> str:
+        return f"Corpus({len(self.entries)} sides, conditions {list(self.conditions)})"
+
+    def select(self, set: str | None = None, use: str | None = None) -> list[Entry]:
+        """The entries of one set, or that allow one use, in their order."""
+        return [each for each in self.entries.values() if set in (None, each.set) and (use is None or use in each.use)]
+
+    def without(self, side_ids: Iterable[str]) -> "Corpus":
+        """Without these sides, their trials, and the models that are left with no side."""
+        gone = frozenset(side_ids)
+        conditions = {
+            name: {set_name: protocol.without(gone) for set_name, protocol in protocols.items()}
+            for name, protocols in self.conditions.items()
+        }
+        return Corpus((entry for entry in self.entries.values() if entry.id not in gone), self.lexicon, conditions)

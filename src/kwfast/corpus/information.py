@@ -1,0 +1,29 @@
+"""What is known about a side beyond its sound: gender, channel type, language, session and the like."""
+
+from collections.abc import Mapping
+from numbers import Number
+
+from kwfast.errors import InputError
+
+_UNKNOWN = ("", "?", "-", "u", "unk", "unknown", "na", "n/a", "nan", "none")
+_SPELLINGS = {
+    "gender": {"female": "f", "woman": "f", "w": "f", "male": "m", "man": "m"},
+    "channel_type": {"telephone": "tel", "phone": "tel", "phn": "tel", "microphone": "mic"},
+    "language": {},
+}
+
+
+def normalise_information(information: Mapping[str, object]) -> dict[str, str]:
+    """Every value as text, with one spelling for gender, channel type and language. Unknown values are left out."""
+    known = {}
+    for name, value in information.items():
+        if not isinstance(value, str | Number | None):
+            raise InputError(f"a side has no argument {name!r}, and side information must be text or a number")
+        text = "" if value is None else str(value).strip()
+        if name in _SPELLINGS:
+            text = "" if text.casefold() in _UNKNOWN else _SPELLINGS[name].get(text.casefold(), text.casefold())
+        if name == "channel_type" and text not in ("", "tel", "mic"):
+            raise InputError(f"the channel_type {value!r} is not tel or mic; leave it empty if it is unknown")
+        if text:
+            known[name] = text
+    return known

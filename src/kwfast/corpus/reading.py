@@ -1,0 +1,172 @@
+"""Reading a corpus folder."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from kwfast.corpus.corpus import USES, Corpus, Entry, Protocol
+from kwfast.corpus.lexicon import read_lexicon
+from kwfast.corpus.shared_words import WordFinder
+from kwfast.corpus.side import INPUTS, Side
+from kwfast.errors import InputError
+from kwfast.formats.ctm import read_ctm
+from kwfast.formats.problems import Problem, Report, refuse
+from kwfast.formats.tables import Table, read_table
+from kwfast.formats.text import PathLike
+from kwfast.formats.trials import distinct_pairs, read_pairs, read_trial_table
+
+SIDES, WORDS, LEXICON, CONDITIONS = "sides.tsv", "words.ctm", "lexicon.txt", "conditions"
+PROTOCOL_FILE = re.compile(r"(dev|eval)\.(enroll|trials)\.tsv")
+
+_SIDE_OPTIONS = ("channel", "talker", "start", "end")
+_ENTRY_COLUMNS = ("side", "speaker", "set", "use")
+
+
+def read_corpus(folder: PathLike) -> Corpus:
+    """Read a corpus's lists, stopping at their first fault. No recording is decoded; `check_corpus` looks further."""
+    return CorpusReader(Path(folder), refuse).read()
+
+
+def read_protocol(enroll_path: PathLike, trials_path: PathLike) -> Protocol:
+    """Read a list of enrolments (`model`, `side`) and a list of trials."""
+    enrolments, trials = _protocol_tables(enroll_path, trials_path, refuse)
+    return Protocol(group_enrolments(enrolments.frame), trials.frame)
+
+
+def group_enrolments(frame: pl.DataFrame) -> dict[str, tuple[str, ...]]:
+    groups = frame.group_by("model", maintain_order=True).agg(pl.col("side").unique(maintain_order=True))
+    return {model: tuple(sides) for model, sides in groups.iter_rows()}
+
+
+def read_side_table(path: PathLike, required: list[Any], report: Report = refuse) -> Table:
+    """A table with a row for each side, and with `start` and `end` as numbers."""
+    table = read_table(path, required, verbatim=INPUTS, report=report)
+    table = table.reject(table.frame["side"].is_null(), "the side has no id")
+    for name in sorted({"start", "end"} & {*table.frame.columns}):
+        table = table.with_numbers(name)
+    ids = table.frame["side"]
+    first = pl.DataFrame({"side": ids, "line": table.lines}).select(pl.col("line").first().over("side")).to_series()
+    return table.reject(first != table.lines, "the side {!r} is also on line {}", ids, first)
+
+
+def entry_from_row(row: Mapping[str, Any], folder: Path) -> Entry:
+    """The entry for a row of sides.tsv, whose paths start from `folder`."""
+    cells = {name: value for name, value in row.items() if value is not None}
+    source: dict[str, Any] = {kind: _located(folder, cells.pop(kind)) for kind in INPUTS if kind in cells}
+    source |= {name: cells.pop(name) for name in _SIDE_OPTIONS if name in cells}
+    side_id, speaker, set_name, use = (cells.pop(name, "") for name in _ENTRY_COLUMNS)
+    uses = re.findall(r"[^\s,;|+]+", use.lower())
+    side = Side.from_source({**source, "information": cells})
+    return Entry(side_id, side, speaker, set_name.lower(), frozenset(USES if uses in ([], ["all"]) else uses))
+
+
+def _located(folder: Path, written: str) -> Path:
+    path = folder / written
+    return folder / written.replace("\\", "/") if "\\" in written and not path.exists() else path  # from Windows
+
+
+def _protocol_tables(enroll_path: PathLike, trials_path: PathLike, report: Report) -> tuple[Table, Table]:
+    enrolments = read_pairs(enroll_path, report)
+    if not enrolments.has_header:
+        if enrolments.frame.width != 2:
+            raise InputError("has no header row with the columns 'model' and 'side'", enroll_path)
+        enrolments = replace(enrolments, frame=enrolments.frame.rename({"1": "model", "2": "side"}))
+    enrolments = distinct_pairs(enrolments, [], "side")
+    trials = read_trial_table(trials_path, report)
+    models = trials.frame["model"]
+    message = f"the model {{!r}} is not enrolled in {re.sub('[{}]', '', Path(enroll_path).name)}"
+    return enrolments, trials.reject(~models.is_in(enrolments.frame["model"].implode()), message, models)
+
+
+@dataclass
+class CorpusReader:
+    """Reads as much of a folder as it can, handing each fault to `report`, and remembers where things stood."""
+
+    folder: Path
+    report: Report
+    lines: dict[str, int] = field(default_factory=dict)  # of each side in sides.tsv
+    tables: dict[tuple[str, str], tuple[Table, Table]] = field(default_factory=dict)  # by condition and set
+
+    def read(self) -> Corpus:
+        if not self.folder.is_dir() or not (self.folder / SIDES).exists():
+            raise InputError(f"is not a corpus folder: it has no {SIDES}; `kwfast prepare` makes one", self.folder)
+        entries = self._with_words(self._entries())
+        lexicon = {}
+        if (self.folder / LEXICON).exists():
+            try:
+                lexicon = read_lexicon(self.folder / LEXICON, self.report)
+            except InputError as error:
+                self.report(Problem(str(error)))
+        return Corpus(entries, lexicon, self._conditions())
+
+    def report_side(self, side_id: str, message: object) -> None:
+        self.report(Problem(f"side {side_id!r}: {message}", self.folder / SIDES, self.lines[side_id], side_id))
+
+    def _entries(self) -> dict[str, Entry]:
+        table = read_side_table(self.folder / SIDES, ["side", ("audio", "features"), "speaker", "set"], self.report)
+        if table.frame.is_empty():
+            raise InputError("lists no sides", table.path)
+        self.lines = dict(zip(table.frame["side"], table.lines, strict=True))
+        entries, folder = {}, self.folder.absolute()
+        for row in table.frame.iter_rows(named=True):
+            try:
+                entries[row["side"]] = entry_from_row(row, folder)
+            except InputError as error:
+                self.report_side(row["side"], error)
+        return entries
+
+    def _with_words(self, entries: dict[str, Entry]) -> dict[str, Entry]:
+        if not (self.folder / WORDS).exists():
+            return entries
+        finder = WordFinder({entry.id: entry.side for entry in entries.values()})
+        try:
+            transcripts = read_ctm(self.folder / WORDS, finder.exact, self.report)
+        except InputError as error:
+            self.report(Problem(str(error)))
+            return entries
+        lacking = [entry for entry in entries.values() if not entry.side.has_words]
+        unmatched = 0
+        for entry in lacking:
+            try:
+                if words := finder.find(transcripts, entry.id):
+                    entries[entry.id] = replace(entry, side=entry.side.with_words(words))
+                unmatched += words is None
+            except InputError as error:
+                self.report_side(entry.id, error)
+        if transcripts.recordings and unmatched == len(entries) > 0:
+            example = next(iter(transcripts.recordings))
+            cause = f"names no side: its first field must be a side's id or an audio file's stem, and not {example!r}"
+            self.report(Problem(cause, transcripts.path))
+        return entries
+
+    def _conditions(self) -> dict[str, dict[str, Protocol]]:
+        conditions: dict[str, dict[str, Protocol]] = {}
+        wanted = set()
+        for path in sorted(self.folder.glob(f"{CONDITIONS}/[!.]*/[!.]*.tsv")):
+            if named := PROTOCOL_FILE.fullmatch(path.name):
+                wanted.add((path.parent, named[1]))
+            elif re.search("enrol|trial", path.name.lower()):
+                self.report(Problem("must be named dev or eval, then .enroll.tsv or .trials.tsv", path))
+        listed = pl.Series(list(self.lines), dtype=pl.String).implode()
+        for folder, set_name in sorted(wanted):
+            try:
+                paths = folder / f"{set_name}.enroll.tsv", folder / f"{set_name}.trials.tsv"
+                tables = _protocol_tables(*paths, self.report)
+            except InputError as error:
+                self.report(Problem(str(error)))
+                continue
+            enrolments, trials = (
+                table.reject(
+                    ~table.frame["side"].is_in(listed), f"the side {{!r}} is not in {SIDES}", table.frame["side"]
+                )
+                for table in tables
+            )
+            self.tables[folder.name, set_name] = enrolments, trials
+            conditions.setdefault(folder.name, {})[set_name] = Protocol(
+                group_enrolments(enrolments.frame), trials.frame
+            )
+        return conditions

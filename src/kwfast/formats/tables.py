@@ -1,0 +1,198 @@
+"""The one reader and the one writer of tables. Every cell is text until somebody asks for numbers."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import polars as pl
+
+from kwfast.errors import InputError
+from kwfast.formats.atomic import replacing
+from kwfast.formats.problems import Problem, Report, refuse
+from kwfast.formats.text import PathLike, read_text
+
+MAX_COLUMNS = 1000
+MAX_CELLS = 400_000_000
+MAX_LINES_ABOVE_HEADER = 30
+MAX_REPORTED = 1000  # rows with one kind of fault
+
+_DELIMITERS = "\t;, "  # in order of preference
+_FORMULA = r"'*(?:=|[-+@].*[(|!])"  # what a spreadsheet would run; it is written behind an apostrophe
+_MISSING = ["na", "n/a", "#n/a", "nan", "-nan", "null", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells, null where empty, and the line that each row starts on."""
+
+    frame: pl.DataFrame
+    lines: pl.Series
+    path: PathLike
+    report: Report = refuse
+    has_header: bool = False
+
+    def filter(self, kept: pl.Series) -> "Table":
+        return self if kept.all() else replace(self, frame=self.frame.filter(kept), lines=self.lines.filter(kept))
+
+    def with_columns(self, **columns: pl.Series | pl.Expr) -> "Table":
+        return replace(self, frame=self.frame.with_columns(**columns))
+
+    def reject(self, faulty: pl.Series, message: str, *shown: pl.Series) -> "Table":
+        """Report the faulty rows and go on without them. The message's `{}` are filled from the `shown` columns."""
+        faulty = faulty.fill_null(False)
+        rows = faulty.arg_true()
+        for row in rows.head(MAX_REPORTED):
+            self.report(Problem(message.format(*(column[row] for column in shown)), self.path, self.lines[row]))
+        if len(rows) > MAX_REPORTED:
+            self.report(Problem(f"{len(rows) - MAX_REPORTED:,} more rows have the same fault", self.path))
+        return self.filter(~faulty)
+
+    def with_numbers(self, name: str) -> "Table":
+        """A column as finite numbers, written with decimal points or decimal commas; null where empty or NA."""
+        cells = self.frame[name]
+        numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() == cells.null_count() and numbers.is_finite().all():
+            return self.with_columns(**{name: numbers})
+        plain = cells.str.replace("\N{MINUS SIGN}", "-", literal=True)
+        may_be_thousands = plain.filter(plain.str.contains(",")).str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$").all()
+        if not may_be_thousands and not plain.str.contains(".", literal=True).any():
+            plain = plain.str.replace(",", ".", literal=True)
+        numbers = plain.cast(pl.Float64, strict=False).fill_nan(None)
+        faulty = ~numbers.is_finite().fill_null(False) & ~cells.str.to_lowercase().is_in(_MISSING)
+        message = "{!r} is not a plain, finite number such as -1234.5"
+        return self.with_columns(**{name: numbers}).reject(faulty, message, cells)
+
+
+def read_table(
+    path: PathLike,
+    required: Sequence[str | Collection[str]] = (),
+    *,
+    header_optional: bool = False,
+    verbatim: Collection[str] = (),
+    report: Report = refuse,
+) -> Table:
+    """Read a table whose header holds the `required` names, each perhaps a choice of spellings.
+
+    Names come back in lower case, with underscores for spaces. Without a header the columns are "1", "2" and so on.
+    Cells lose the spaces round them and take Unicode's composed form, except in the `verbatim` columns (file names).
+    """
+    text = read_text(path)
+    choices = [[names] if isinstance(names, str) else list(names) for names in required]
+    top = [
+        (number, *_split_line(line[:65536].removeprefix("#")))
+        for number, line in enumerate(text[: 2**21].split("\n")[: MAX_LINES_ABOVE_HEADER + 1])
+        if re.search(r"\w", line)
+    ]
+    if not top:
+        raise InputError("is empty", path)
+
+    def lacking(cells: list[str]) -> list[str]:
+        return [names[0] for names in choices if {*map(column_name, cells)}.isdisjoint(names)]
+
+    headers = [line for line in top if not lacking(line[2])]
+    if headers:
+        number, delimiter, cells = min(headers, key=lambda line: line[1] == " ")  # a title may use the same words
+        names, above = [column_name(cell) for cell in cells], number + 1
+    elif header_optional:
+        comments = re.match(r"(?:(?:# .*)?\n)*", text[: 2**16])
+        first = comments[0].count("\n") if comments else 0
+        above, delimiter, cells = next((line for line in top if line[0] >= first), top[0])
+        names = [str(place + 1) for place in range(len(cells))]
+    else:
+        missing = min((lacking(line[2]) for line in top), key=len)
+        raise InputError(f"has no header row with the column {' and the column '.join(map(repr, missing))}", path)
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"has more than the limit of {MAX_COLUMNS} columns", path)
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"has two columns named {repeated[0]!r}", path, above)
+
+    table = split_rows(text, delimiter, len(names) + 1, path, above=above, report=report)
+    *columns, beyond = table.frame.get_columns()
+    frame = pl.DataFrame({name: column for name, column in zip(names, columns, strict=True) if name})
+    if not text.isascii():
+        frame = frame.with_columns(column.str.normalize("NFC") for column in frame if column.name not in verbatim)
+    if "'" in text:
+        frame = frame.with_columns(pl.all().str.replace(f"^'({_FORMULA})", "${1}"))
+    message = f"has more than the {len(names)} cells of line {above if headers else above + 1}"
+    return replace(table, frame=frame, has_header=bool(headers)).reject(beyond.is_not_null(), message)
+
+
+def column_name(cell: str) -> str:
+    return re.sub(r"\s+", "_", cell.strip().casefold())
+
+
+def _split_line(line: str) -> tuple[str, list[str]]:
+    """The delimiter of one line, and its cells as far as the last that is filled."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    try:
+        delimiter = sniffer.sniff(line[:500].replace("'", "").strip(" "), _DELIMITERS).delimiter
+    except csv.Error:
+        return " ", [line]
+    cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return delimiter, cells
+
+
+def split_rows(
+    text: str,
+    delimiter: str,
+    width: int,
+    path: PathLike,
+    *,
+    above: int = 0,
+    quotes: bool = True,
+    report: Report = refuse,
+) -> Table:
+    """The first `width` cells of each row that has any, below `above` lines. A space stands for any run of blanks."""
+    if text.count("\n") * width > MAX_CELLS:
+        raise InputError(f"has more than the limit of {MAX_CELLS:,} cells", path)
+    schema = {str(place + 1): pl.String for place in range(width)}
+    if quotes and '"' in text:
+        frame, lines = _split_quoted(text, delimiter, schema, path, above)
+    else:
+        if delimiter == " ":
+            text = text.replace("\t", " ")
+            while "  " in text:
+                text = text.replace("  ", " ")
+            text = text.replace("\n ", "\n").lstrip(" ")
+        full_row = delimiter.join(schema) + "\n"  # Polars takes the width from the first row
+        frame = pl.read_csv(
+            (full_row + text).encode(), separator=delimiter, quote_char=None, schema=schema, truncate_ragged_lines=True
+        )[above:]
+        lines = pl.int_range(above + 1, above + 1 + len(frame), dtype=pl.UInt32, eager=True)
+    cells = pl.all().str.strip_chars()
+    frame = frame.select(pl.when(cells != "").then(cells))
+    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return Table(frame, lines, path, report).filter(filled)
+
+
+def _split_quoted(
+    text: str, delimiter: str, schema: dict[str, type[pl.String]], path: PathLike, above: int
+) -> tuple[pl.DataFrame, pl.Series]:
+    """Python's reader is the slower, but it counts lines inside quotes and lets a quote stand within a cell."""
+    source = islice(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), above, None)
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+    blocks, read = [pl.DataFrame(schema=schema)], [0]
+    try:
+        while True:
+            rows = []
+            for row in islice(reader, 50_000):
+                rows.append((row + [""] * len(schema))[: len(schema)])
+                read.append(reader.line_num)
+            if not rows:
+                return pl.concat(blocks), pl.Series(read[:-1], dtype=pl.UInt32) + above + 1
+            blocks.append(pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema=schema))
+    except csv.Error as error:
+        raise InputError(f"a quoted cell is malformed: {error}", path, above + read[-1] + 1) from error
+
+
+def write_table(path: PathLike, frame: pl.DataFrame, *, decimals: int | None = None) -> None:
+    """Write tab-separated UTF-8 that `read_table` reads back as it was."""
+    frame = frame.with_columns(pl.col(pl.String).str.replace(f"^({_FORMULA})", "'${1}").replace("", None))
+    with replacing(path) as temporary:
+        frame.write_csv(temporary, separator="\t", float_precision=decimals)
