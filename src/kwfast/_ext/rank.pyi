@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+_Floats = NDArray[np.floating]
+
 def rank(
-    table: NDArray[np.floating], vectors: NDArray[np.floating], out: NDArray[np.floating], mid: bool, n_threads: int
+    trees: _Floats, levels: NDArray[np.intp], size: int, mid: bool, vectors: _Floats, out: _Floats, n_threads: int
 ) -> None: ...

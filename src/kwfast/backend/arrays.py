@@ -11,6 +11,7 @@ from kwfast.errors import InputError
 Floats = NDArray[np.floating]
 Doubles = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 
 def as_matrix(values: ArrayLike, what: str, columns: int | None = None) -> Floats:
@@ -38,7 +39,7 @@ def require_positive(**settings: float) -> None:
             raise InputError(f"{name} must be a positive number, not {value!r}")
 
 
-def as_labels(is_target: ArrayLike, trials: int) -> NDArray[np.bool_]:
+def as_labels(is_target: ArrayLike, trials: int) -> Mask:
     """One truth value a trial, of which both kinds must occur."""
     given = np.asarray(is_target)
     if given.shape != (trials,) or not (given.dtype == np.bool_ or np.isin(given, (0, 1)).all()):

@@ -4,13 +4,15 @@ Only a few hundred impostors support any one SVM. A rough solution on a growing 
 trains on those, and the Gram matrix then shows whether any other impostor lies inside the margin.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kwfast._ext.dual import add_rows, working_gram
-from kwfast.backend.arrays import Doubles, Indices, as_matrix, require_finite, require_positive
+from kwfast.backend.arrays import Doubles, Floats, Indices, Mask, as_matrix, require_finite, require_positive
 from kwfast.backend.working_set import WorkingSet
 from kwfast.errors import InputError
 
@@ -18,6 +20,7 @@ from kwfast.errors import InputError
 _ROUGH, _EXACT = 1e-3, 1e-6
 _BATCH = 192  # impostors that join a small working set at once
 _ROUGH_ROUNDS = 8
+_NEAR = 1e-9  # of the largest weight; rounding may leave one this far from its bound
 
 
 @dataclass(frozen=True)
@@ -56,53 +59,37 @@ class SharedImpostors:
         """
         require_positive(C=C, cost_factor=cost_factor)
         cross, own, usable = self._checked(cross, own, exclude)
-        n, costs = len(own), (C * cost_factor, C)
-        closeness = cross.mean(axis=0)
         # At a small scale or a low cost the decision values stay far short of the margins.
-        mean_squared_distance = own.trace() / n - 2 * closeness.mean() + self._mean_square
-        reach = min(1.0, max(1e-8, min(n * costs[0], len(usable) * C) * mean_squared_distance / 2))
+        closeness = cross.mean(axis=0)
+        mean_squared_distance = own.trace() / len(own) - 2 * closeness.mean() + self._mean_square
+        total_weight = C * min(len(own) * cost_factor, len(usable))
+        reach = min(1.0, max(1e-8, total_weight * mean_squared_distance / 2))
+        rough, exact = _ROUGH * reach, _EXACT * reach
 
-        weights = np.zeros(n + len(usable))  # the positives', then all the impostors'
-
-        def improve(chosen: Indices, stage: str) -> Doubles:
-            """Solve with these impostors, and return each impostor's decision value without the bias."""
-            places = np.concatenate([np.arange(n), n + chosen])
-            problem = WorkingSet(working_gram(self.gram, cross, own, chosen), n, costs, weights[places])
-            if stage != "finish":
-                problem.descend(_ROUGH * reach)
-            if stage == "train":
-                problem.train(_EXACT * reach)
-            if stage != "rough":
-                problem.finish(_EXACT * reach)
-            weights[places] = problem.weights
-            values, support = weights[:n] @ cross, np.flatnonzero(weights[n:])
-            add_rows(self.gram, support, weights[n + support], values)
-            return values
-
+        target = _Target(self.gram, cross, own, usable, (C * cost_factor, C))
         chosen = np.sort(_largest(closeness - self._means, np.flatnonzero(usable), _BATCH))
         for _ in range(_ROUGH_ROUNDS):
-            values = improve(chosen, "rough")
-            chosen, missed = _next_set(values, weights[n:], usable, chosen, _ROUGH * reach)
+            with target.working_on(chosen) as problem:
+                problem.descend(rough)
+            missed = target.count_missed(chosen, rough)
+            chosen = target.likely_support(rough)
             if missed <= len(chosen) // 8:
                 break
-        stage = "train"
-        while True:
-            values = improve(chosen, stage)
-            wider, missed = _next_set(values, weights[n:], usable, chosen, _EXACT * reach)
-            if missed == 0:
-                break
-            chosen, stage = np.union1d(chosen, wider), "finish"
+        with target.working_on(chosen) as problem:
+            problem.descend(rough)
+            problem.train(exact)
+            problem.finish(exact)
+        while target.count_missed(chosen, exact):
+            chosen = np.union1d(chosen, target.likely_support(exact, ignoring=chosen))
+            with target.working_on(chosen) as problem:
+                problem.finish(exact)
+        return target.solution()
 
-        support = np.flatnonzero(weights[n:])
-        own_values = own @ weights[:n] + cross[:, support] @ weights[n + support]
-        bias = _bias(weights[:n], 1 - own_values, weights[n:][usable], -1 - values[usable], costs)
-        return DualSolution(support, weights[n + support], weights[:n].copy(), bias)
-
-    def _checked(
-        self, cross: ArrayLike, own: ArrayLike, exclude: ArrayLike | None
-    ) -> tuple[Doubles, Doubles, np.ndarray]:
+    def _checked(self, cross: ArrayLike, own: ArrayLike, exclude: ArrayLike | None) -> tuple[Doubles, Doubles, Mask]:
         cross = np.ascontiguousarray(as_matrix(cross, "the positives' kernel values", len(self.gram)), np.float64)
         own = np.ascontiguousarray(as_matrix(own, "the positives' own kernel"), np.float64)
+        if len(cross) == 0:
+            raise InputError("an SVM needs at least one positive")
         if own.shape != (len(cross), len(cross)):
             raise InputError(f"the own kernel of {len(cross)} positives cannot have the shape {own.shape}")
         require_finite(cross, "the positives' kernel values")
@@ -115,28 +102,53 @@ class SharedImpostors:
         return cross, own, usable
 
 
+class _Target:
+    """One SVM in the making. A residual is a label minus the decision value without the bias."""
+
+    def __init__(self, gram: Floats, cross: Doubles, own: Doubles, usable: Mask, costs: tuple[float, float]) -> None:
+        self.gram, self.cross, self.own, self.usable, self.costs = gram, cross, own, usable, costs
+        self.own_weights, self.weights = np.zeros(len(own)), np.zeros(len(gram))
+
+    @contextmanager
+    def working_on(self, chosen: Indices) -> Iterator[WorkingSet]:
+        """The problem on the positives and these impostors. Its weights are then checked against all the others."""
+        n, start = len(self.own), np.concatenate([self.own_weights, self.weights[chosen]])
+        problem = WorkingSet(working_gram(self.gram, self.cross, self.own, chosen), n, self.costs, start)
+        yield problem
+        self.own_weights, self.weights[chosen] = problem.weights[:n].copy(), problem.weights[n:]
+        self.support = chosen[problem.weights[n:] < 0]
+        self.own_residuals = 1 - problem.gram[:n] @ problem.weights
+        self.residuals = -1 - self.own_weights @ self.cross
+        add_rows(self.gram, self.support, -self.weights[self.support], self.residuals)
+        self.residuals[~self.usable] = np.inf
+        # The bias cannot lie below the residual of any weight that could rise, nor above that of one that could fall.
+        self.near = _NEAR * self.own_weights.max()
+        self.least_bias = max(
+            self.own_residuals[self.own_weights < self.costs[0] - self.near].max(initial=-np.inf),
+            self.residuals[self.weights < -self.near].max(),
+        )
+
+    def count_missed(self, chosen: Indices, tolerance: float) -> int:
+        """How many impostors outside the working set lie inside the margin."""
+        inside = self.residuals < self.least_bias - tolerance
+        return int(np.count_nonzero(inside) - np.count_nonzero(inside[chosen]))
+
+    def likely_support(self, tolerance: float, ignoring: Indices | None = None) -> Indices:
+        """The support, and a batch of the other impostors that lie deepest inside the margin or nearly on it."""
+        near = self.residuals < self.least_bias + 2 * tolerance
+        near[self.support if ignoring is None else ignoring] = False
+        batch = _largest(-self.residuals, np.flatnonzero(near), max(_BATCH, len(self.support)))
+        return np.sort(np.concatenate([self.support, batch]))
+
+    def solution(self) -> DualSolution:
+        # The range of optimal biases is one point, unless every weight is at a bound.
+        most_bias = min(
+            self.own_residuals[self.own_weights > self.near].min(),
+            self.residuals[self.weights > self.near - self.costs[1]].min(initial=np.inf),
+        )
+        bias = float(self.least_bias + most_bias) / 2
+        return DualSolution(self.support, self.weights[self.support], self.own_weights, bias)
+
+
 def _largest(values: Doubles, among: Indices, count: int) -> Indices:
     return among if len(among) <= count else among[np.argpartition(values[among], -count)[-count:]]
-
-
-def _next_set(
-    values: Doubles, weights: Doubles, usable: np.ndarray, chosen: Indices, tolerance: float
-) -> tuple[Indices, int]:
-    """The impostors that support, or nearly do, or should; and how many of the last were not `chosen`."""
-    supports = weights < 0
-    edge = values[supports].min()
-    candidates = np.flatnonzero((values > edge - 2 * tolerance) & usable & ~supports)
-    inside = (values > edge + tolerance) & usable
-    inside[chosen] = False
-    supports[_largest(values, candidates, max(_BATCH, np.count_nonzero(supports)))] = True
-    return np.flatnonzero(supports), int(np.count_nonzero(inside))
-
-
-def _bias(
-    own_weights: Doubles, own_residuals: Doubles, weights: Doubles, residuals: Doubles, costs: tuple[float, float]
-) -> float:
-    """The middle of the range of optimal biases, which is one point if any weight lies strictly within its bounds."""
-    near = 1e-9 * own_weights.max()
-    least = max(own_residuals[own_weights < costs[0] - near].max(initial=-np.inf), residuals[weights < -near].max())
-    most = min(own_residuals[own_weights > near].min(), residuals[weights > near - costs[1]].min(initial=np.inf))
-    return float(least + most) / 2

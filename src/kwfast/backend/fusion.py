@@ -15,14 +15,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from kwfast.backend.arrays import Doubles, Indices, as_labels, members, require_positive
+from kwfast.backend.arrays import Doubles, Indices, Mask, as_labels, members, require_positive
 from kwfast.backend.logistic import fit_logistic
 from kwfast.backend.standardise import as_scores, score_scales, standardised
 from kwfast.errors import InputError
-
-Mask = NDArray[np.bool_]
 
 # Precisions of the Gaussian priors on weights and offsets, for scores of unit variance.
 _OVERALL_PRECISION = 0.05

@@ -7,10 +7,9 @@ from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kwfast._ext.liblinear import train
-from kwfast.backend.arrays import Doubles
+from kwfast.backend.arrays import Doubles, Mask
 from kwfast.errors import KwfastError
 
 _SQUARED_HINGE_PRIMAL, _HINGE_DUAL = 2, 3
@@ -29,7 +28,7 @@ def train_hinge(factor: Doubles, labels: Doubles, costs: tuple[float, float], to
     return train(_functions(), _TURN, factor, labels, True, _HINGE_DUAL, *costs, tolerance)
 
 
-def train_squared_hinge(features: Doubles, is_positive: NDArray[np.bool_], costs: tuple[float, float]) -> Doubles:
+def train_squared_hinge(features: Doubles, is_positive: Mask, costs: tuple[float, float]) -> Doubles:
     """The normal of the squared-hinge SVM without a bias, by Newton's method, which suits many rows of few features."""
     labels = np.where(is_positive, 1.0, -1.0)
     return train(_functions(), _TURN, features, labels, False, _SQUARED_HINGE_PRIMAL, *costs, 1e-7)

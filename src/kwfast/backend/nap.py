@@ -3,6 +3,7 @@
 Solomonoff, Campbell and Boardman, "Advances in channel compensation for SVM speaker recognition", ICASSP 2005.
 """
 
+from contextlib import suppress
 from numbers import Integral
 
 import numpy as np
@@ -14,7 +15,7 @@ from kwfast.errors import InputError
 
 _COLUMNS = 8192  # of the vectors at a time, which bounds the memory beside them
 _ROWS = 512
-_LANCZOS_FROM = 12  # rows for each wanted eigenvector, above which iterating beats a dense decomposition
+_LANCZOS_FROM = 25  # rows for each wanted eigenvector, above which iterating beats a dense decomposition
 
 
 def nuisance_directions(vectors: ArrayLike, speakers: ArrayLike, corank: int) -> Floats:
@@ -23,6 +24,7 @@ def nuisance_directions(vectors: ArrayLike, speakers: ArrayLike, corank: int) ->
     k is `corank`, or the scatter's rank where that is lower. Sides whose speaker is "" are left out.
     """
     vectors = as_matrix(vectors, "the NAP vectors")
+    require_finite(vectors, "the NAP vectors")
     groups = _repeated_speakers(speakers, len(vectors))
     freedom, dimensions = sum(len(sides) - 1 for sides in groups), vectors.shape[1]
     if dimensions <= freedom:
@@ -31,7 +33,6 @@ def nuisance_directions(vectors: ArrayLike, speakers: ArrayLike, corank: int) ->
     for first in range(_COLUMNS, dimensions, _COLUMNS):
         products += gram(_contrasts(vectors[:, first : first + _COLUMNS], groups))
     directions = _coefficients(products, groups, len(vectors), corank) @ vectors
-    require_finite(directions, "the NAP vectors")
     # Rounding leaves the weak directions slightly oblique. This is Gram-Schmidt, so a prefix stays a prefix.
     return np.linalg.inv(np.linalg.cholesky(gram(directions))) @ directions
 
@@ -100,8 +101,6 @@ def _leading_eigenpairs(matrix: Floats, count: int, magnitude: float = 0.0) -> t
 
     Those that are mere rounding noise, of the matrix or of the numbers of `magnitude` it came from, are left out.
     """
-    from scipy.linalg import eigh
-
     if not isinstance(count, Integral) or count < 0:
         raise InputError(f"the NAP corank must be a whole number, zero or more, not {count!r}")
     require_finite(matrix, "the NAP vectors")
@@ -109,10 +108,25 @@ def _leading_eigenpairs(matrix: Floats, count: int, magnitude: float = 0.0) -> t
     count = min(count, size)
     if count == 0 or not matrix.any():
         return np.empty(0, matrix.dtype), np.empty((0, size), matrix.dtype)
-    values, vectors = eigh(matrix.T, subset_by_index=(size - count, size - 1), overwrite_a=True, check_finite=False)
+    values, vectors = _eigenpairs(matrix, int(count))
     noise = np.finfo(matrix.dtype).eps * size**0.5 * max(values[-1], 8 * magnitude) * 2
     kept = np.flatnonzero(values > noise)[::-1]
     return values[kept], vectors.T[kept]
+
+
+def _eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    from scipy.linalg import eigh, get_blas_funcs
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+    size = len(matrix)
+    if size > _LANCZOS_FROM * max(count, 40):
+        multiply = get_blas_funcs("symv", [matrix])  # reads half the matrix
+        unit = matrix.diagonal().max()  # ARPACK's tolerance is absolute for small eigenvalues
+        operator = LinearOperator(matrix.shape, lambda x: multiply(1 / unit, matrix.T, x), dtype=matrix.dtype)
+        with suppress(ArpackError):
+            values, vectors = eigsh(operator, count, which="LA", v0=np.random.default_rng(0).normal(size=size))
+            return values * unit, vectors
+    return eigh(matrix.T, subset_by_index=(size - count, size - 1), overwrite_a=True, check_finite=False)
 
 
 def _with_fixed_signs(rows: Floats) -> Floats:

@@ -1,9 +1,9 @@
 """Put the scores of several systems, any of which may be absent from a trial, on one scale."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from kwfast.backend.arrays import Doubles, as_matrix
+from kwfast.backend.arrays import Doubles, Mask, as_matrix
 from kwfast.errors import InputError
 
 _LEAST_SPREAD = 0.05  # of the distance between the two means, for scores that barely vary within either kind of trial
@@ -17,7 +17,7 @@ def as_scores(scores: ArrayLike, systems: int | None = None) -> Doubles:
     return matrix
 
 
-def score_scales(scores: Doubles, is_target: NDArray[np.bool_]) -> tuple[Doubles, Doubles, Doubles]:
+def score_scales(scores: Doubles, is_target: Mask) -> tuple[Doubles, Doubles, Doubles]:
     """Each system's midpoint, gain and separation (K,).
 
     (scores - midpoint) x gain has its target mean at +separation / 2, its non-target mean at -separation / 2, and

@@ -31,7 +31,7 @@ class WorkingSet:
     def finish(self, tolerance: float) -> None:
         """Make the weights optimal, whatever the conditioning. That takes no step if they already are."""
         if not self.descend(tolerance):
-            self._adopt(interior_point(self.gram, self.labels, self.upper - self.lower), snap=0)
+            self.weights[:] = self._feasible(interior_point(self.gram, self.labels, self.upper - self.lower), snap=0)
             self.descend(tolerance)
 
     def train(self, tolerance: float) -> None:
@@ -39,9 +39,10 @@ class WorkingSet:
 
         liblinear has no free bias, but none is needed if the origin lies on the separating plane, and rough weights
         place it there to second order. Its features are the Cholesky factor of the Gram matrix about that origin.
-        The weights stay as they are if there is no such point or factor.
+        The weights stay as they are if there is no such point or factor, or if liblinear runs out of passes too soon.
         """
         from scipy.linalg.blas import dtrsv
+        from scipy.linalg.lapack import dpotrf
 
         if (plane := self._plane()) is None:
             return
@@ -50,15 +51,16 @@ class WorkingSet:
         # Dividing the kernel by the margin brings that margin to liblinear's 1, and leaves the weights the same.
         moved = move_origin(self.gram, products - products @ origin / 2, 1 / margin)
         moved.flat[:: len(moved) + 1] *= 1 + _RIDGE
-        try:
-            factor = np.linalg.cholesky(moved.T)
-        except np.linalg.LinAlgError:
+        factor, failed = dpotrf(moved.T, lower=True, clean=False, overwrite_a=True)
+        if failed:
             return
         normal = train_hinge(factor, self.labels, self.costs, tolerance / margin / 2)
-        weights = dtrsv(factor.T, normal)  # the normal is weights @ factor
-        # liblinear may have run out of passes, far from the optimum.
-        if abs(weights.sum()) < 1e-2 * weights.max():
-            self._adopt(weights, _SNAP)
+        weights = dtrsv(factor, normal, lower=True, trans=True)  # the normal is weights @ factor
+        weights -= weights.sum() * origin  # the same normal, as a sum of the vectors before they moved
+        weights = self._feasible(weights, _SNAP)
+        change = weights - self.weights
+        if change @ (self.labels - self.gram @ (self.weights + change / 2)) > 0:  # the gain in the dual objective
+            self.weights[:] = weights
 
     def _plane(self) -> tuple[Doubles, float] | None:
         """A point on the separating plane, as a sum of the vectors, and the margin about that plane."""
@@ -81,13 +83,13 @@ class WorkingSet:
         margin = min(1.0, 0.51 * lead) if weights[:n].all() else 1.0
         return origin + weights * (margin / squared_normal), margin
 
-    def _adopt(self, weights: Doubles, snap: float) -> None:
-        """Take weights that are feasible but for small errors, and remove those."""
-        near = snap * weights.max()
+    def _feasible(self, weights: Doubles, snap: float) -> Doubles:
+        """Nearby weights that keep to their bounds and sum to zero."""
+        near = snap * np.abs(weights).max()
         weights = np.where(weights < self.lower + near, self.lower, weights)
         weights = np.where(weights > self.upper - near, self.upper, weights)
         excess = weights.sum()
         room = np.minimum(weights - self.lower, self.upper - weights)
         if room.sum() <= abs(excess):  # too few are free to absorb it, so the heavier class shrinks
             room = np.abs(weights) * (self.labels * excess > 0)
-        self.weights[:] = weights - excess * room / (room.sum() or 1)
+        return weights - excess * room / (room.sum() or 1)
