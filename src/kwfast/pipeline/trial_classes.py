@@ -61,12 +61,13 @@ def _rules(scheme: Scheme) -> tuple[Callable[[Sequence[Information]], _Kind], Ca
     if isinstance(scheme, str):
         raise InputError(f'side-information classes are "12", "4" or a list of columns, not {scheme!r}')
     return (
-        lambda sides: tuple(_common_value(sides, column) for column in scheme),
+        lambda sides: tuple(common_value(sides, column) for column in scheme),
         lambda model, test: " ".join(map("{}={}/{}".format, scheme, model, test)) or "all",
     )
 
 
-def _common_value(sides: Sequence[Information], column: str) -> str:
+def common_value(sides: Sequence[Information], column: str) -> str:
+    """The value that these sides share in a column, or UNKNOWN, or MIXED."""
     values = {side.get(column) or UNKNOWN for side in sides} - {UNKNOWN}
     return MIXED if len(values) > 1 else next(iter(values), UNKNOWN)
 
@@ -75,14 +76,14 @@ def _paper_kind(sides: Sequence[Information]) -> _Kind:
     # As with the per-condition SVMs, an enrolment is telephone only if all its sides are.
     channels = {side.get("channel_type") for side in sides}
     channel = "tel" if channels == {"tel"} else "mic" if "mic" in channels else UNKNOWN
-    return "english" if all(map(is_english, sides)) else "non-english", _common_value(sides, "gender"), channel
+    return "english" if all(map(is_english, sides)) else "non-english", common_value(sides, "gender"), channel
 
 
 def _paper_class(model: _Kind, test: _Kind) -> tuple[str, str, str]:
     languages, genders, channels = zip(model, test, strict=True)
     return (
         "non-english" if "non-english" in languages else "english",
-        _common_value([{"gender": gender} for gender in genders], "gender"),
+        common_value([{"gender": gender} for gender in genders], "gender"),
         UNKNOWN if UNKNOWN in channels else "-".join(sorted(channels, reverse=True)),
     )
 
