@@ -70,7 +70,7 @@ class Vocabulary:
         if size < 1:
             raise InputError(f"the size of an N-gram vocabulary must be at least 1, not {size}")
         total = Counts.join(background)
-        size = min(size, np.count_nonzero(total.values > _LEAST_TOTAL))
+        size = min(size, int(np.count_nonzero(total.values > _LEAST_TOTAL)))
         kept = np.sort(np.argsort(-total.values, kind="stable")[:size])
         if len(kept) == 0:
             raise InputError("the background holds no N-gram inside any keyword")

@@ -109,8 +109,8 @@ def read_slf(path: PathLike) -> Lattice:
     ids = ids.astype(np.int64)
     nodes.refuse(np.bincount(ids)[ids] > 1, "the node is defined more than once")
     by_id = np.argsort(ids)
-    for end in "source", "target":
-        links.refuse(_outside(links.columns[end], len(ids)), f"the link's {end} is not a node of the lattice")
+    for name in "source", "target":
+        links.refuse(_outside(links.columns[name], len(ids)), f"the link's {name} is not a node of the lattice")
     source, target = links.columns["source"].astype(np.int64), links.columns["target"].astype(np.int64)
     start = _terminal_node("start", header, target, len(ids), path)
     end = _terminal_node("end", header, source, len(ids), path)
