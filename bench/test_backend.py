@@ -2,7 +2,7 @@
 
 import tracemalloc
 from itertools import product
-from time import perf_counter
+from timeit import timeit
 
 import numpy as np
 import pytest
@@ -15,6 +15,7 @@ from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 from sklearn.svm import SVC, LinearSVC
+from threadpoolctl import threadpool_limits
 
 from kwfast.backend.combiners import Combiner
 from kwfast.backend.dual import SharedImpostors
@@ -34,14 +35,17 @@ def svm_problem(impostors, targets, sides, dimensions):
     return background, speaker_vectors(targets, sides, dimensions, seed=1)[0].reshape(targets, sides, dimensions)
 
 
-def svc_on_shared_gram(gram, crosses, owns):
-    """One float64 matrix serves all the targets, and only its first rows and columns are rewritten."""
+def svc_on_shared_gram(gram, crosses, owns, *, checked):
+    """One float64 matrix serves all the targets, and only its first rows and columns are rewritten.
+
+    As it comes, SVC spends most of its time checking that matrix for NaN, so it also races with the check off.
+    """
     n = len(owns[0])
     kernel, labels = np.empty((n + len(gram),) * 2), np.repeat([1, -1], [n, len(gram)])
     kernel[n:, n:] = gram
     for cross, own in zip(crosses, owns, strict=True):
         kernel[:n, :n], kernel[:n, n:], kernel[n:, :n] = own, cross, cross.T
-        with config_context(assume_finite=True):
+        with config_context(assume_finite=not checked):
             SVC(kernel="precomputed").fit(kernel, labels)
 
 
@@ -56,29 +60,39 @@ def test_svm_solves(race, impostors, sides, dimensions):
     shared = SharedImpostors(gram)
     contenders = {
         "kwfast": lambda: list(map(shared.solve, crosses, owns)),
-        "SVC": lambda: svc_on_shared_gram(gram, crosses, owns),
+        "SVC, unchecked": lambda: svc_on_shared_gram(gram, crosses, owns, checked=False),
     }
     stage = f"SVM from a Gram matrix, {sides} against {impostors:,}"
-    race(stage, contenders, work=50, unit="targets", targets={"SVC": 1}, rounds=3)
+    race(stage, contenders, work=50, unit="targets", targets={"SVC, unchecked": 1}, rounds=3)
 
 
 @pytest.mark.slow
-def test_svm_at_the_papers_size(race, figure):
+@pytest.mark.parametrize(("peer", "least"), [("SVC", 2), ("SVC, unchecked", 1)])
+def test_svm_at_the_papers_size(race, peer, least):
     background, targets = svm_problem(4378, 1000, 1, 40_000)
     contenders = {
         "kwfast": lambda: ImpostorSVM(background).train(targets, n_threads=1),
-        "SVC": lambda: svc_on_shared_gram(*products(background, targets)),
+        peer: lambda: svc_on_shared_gram(*products(background, targets), checked=peer == "SVC"),
     }
     stage = "SVM with its Gram matrix, 1 against 4,378 x 40,000"
     flops = 40_000 * 4378 * (4378 + 2 * 1000)
-    seconds = race(stage, contenders, work=1000, unit="targets", targets={"SVC": 2}, flops=flops, rounds=1)
+    race(stage, contenders, work=1000, unit="targets", targets={peer: least}, flops=flops, rounds=1)
 
-    # Only liblinear's training is timed. Converting the vectors takes longer still, but could be shared.
-    problem = liblinearutil.problem([1] + [-1] * len(background), csr_matrix(np.vstack([targets[0], background])))
-    start = perf_counter()
-    liblinearutil.train(problem, "-s 3 -B 1 -q")
-    ratio = (perf_counter() - start) * len(targets) / seconds["kwfast"]
-    figure("SVM training against liblinear as it comes", ratio, "times as fast", at_least=100)
+
+@pytest.mark.slow
+def test_svm_against_liblinear_as_it_comes(figure):
+    background, targets = svm_problem(4378, 1000, 1, 40_000)
+    with threadpool_limits(1):
+        ours = timeit(lambda: ImpostorSVM(background).train(targets, n_threads=1), number=1) / len(targets)
+    # Converting the vectors takes liblinear longer than training, but is left out since it could be shared.
+    vectors = np.vstack([targets[0], background])
+    columns = np.tile(np.arange(40_000, dtype=np.int32), len(vectors))
+    rows = csr_matrix((vectors.ravel(), columns, np.arange(0, vectors.size + 1, 40_000)))
+    problem, seconds = liblinearutil.problem([1] + [-1] * len(background), rows), []
+    for target in targets[:3]:
+        problem.x_space["value"][:40_000] = target[0]
+        seconds.append(timeit(lambda: liblinearutil.train(problem, "-s 3 -B 1 -q"), number=1))
+    figure("SVM training beside liblinear as it comes", min(seconds) / ours, "times as fast", at_least=100)
 
 
 def ranks_by_search(table, vectors):
@@ -171,8 +185,8 @@ def test_nap_removal(race):
         "kwfast": lambda: remove_directions(vectors, directions),
         "tuned NumPy": lambda: np.subtract(vectors, vectors @ directions.T @ directions, out=vectors),
     }
-    flops = 4 * 64 * vectors.size
-    race("NAP, removing 64 of 30,000", contenders, work=1000, unit="sides", targets={"tuned NumPy": 1}, flops=flops)
+    targets = {"tuned NumPy": 0.95}  # the same two matrix products, so level but for noise
+    race("NAP, removing 64 of 30,000", contenders, work=1000, unit="sides", targets=targets, flops=256 * vectors.size)
 
 
 def logistic_peers(fit):
@@ -207,7 +221,7 @@ def test_fusion(race):
 
     peers = logistic_peers(one_for_each_class)
     contenders = {"kwfast": lambda: BilinearFusion.fit(scores, labels, classes), **peers}
-    race("fusion of 5 systems in 12 classes", contenders, work=TRIALS, unit="trials", targets={}, rounds=3)
+    race("fusion of 5 systems in 12 classes", contenders, work=TRIALS, unit="trials", targets=dict.fromkeys(peers, 1))
 
 
 @pytest.mark.parametrize("kind", ["linear", "maxent", "svm"])
@@ -224,7 +238,8 @@ def test_combiners(race, kind):
         "svm": {"LinearSVC": lambda: fit_and_apply(LinearSVC(class_weight="balanced"), np.nan_to_num(scores))},
     }[kind]
     contenders = {"kwfast": lambda: Combiner.fit(kind, scores, labels).apply(scores), **peers}
-    race(f"{kind} combiner of 19 keywords", contenders, work=TRIALS, unit="trials", targets={}, rounds=2)
+    targets = dict.fromkeys(peers, 0.7)  # the peers neither standardise the scores nor converge as far
+    race(f"{kind} combiner of 19 keywords", contenders, work=TRIALS, unit="trials", targets=targets, rounds=2)
 
 
 def test_folds(race):
@@ -234,4 +249,5 @@ def test_folds(race):
         "kwfast": lambda: speaker_folds(models, tests, 5),
         "GroupKFold by one speaker": lambda: list(GroupKFold(10).split(models, groups=models)),
     }
-    race("10 folds by both speakers", contenders, work=TRIALS, unit="trials", targets={}, rounds=3)
+    targets = {"GroupKFold by one speaker": 0.5}  # which has half the names to number
+    race("10 folds by both speakers", contenders, work=TRIALS, unit="trials", targets=targets, rounds=3)

@@ -15,6 +15,7 @@ class InputError(KwfastError, ValueError):
     def __init__(self, message: str, path: str | PathLike[str] | None = None, line: int | None = None) -> None:
         place = "" if path is None else f"{path}: " if line is None else f"{path}:{line}: "
         super().__init__(place + message)
+        self.path = path
 
 
 class DamagedFileError(InputError):

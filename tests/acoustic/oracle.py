@@ -109,3 +109,24 @@ def statistics(pool, frames, tokens, states=None):
         first_order=np.einsum("tpm,td->pmd", posteriors, x),
         second_order=np.einsum("tpm,td->pmd", posteriors, x**2),
     )
+
+
+def hmmlearn_twin(pool, frames, lengths):
+    """The pool as one hmmlearn model, and the frames to give it, with one more at the end of each sequence.
+
+    hmmlearn lets a path end anywhere. So the twin has an extra last state, which alone can emit the extra frames,
+    and does so with a density of 1.
+    """
+    from hmmlearn.hmm import GMMHMM
+
+    states, gaussians, dim = pool.means.shape
+    far, loops = 1e3, np.append(pool.self_loops, 1.0)
+    twin = GMMHMM(states + 1, gaussians, init_params="", params="mw")
+    twin.startprob_, twin.transmat_ = np.eye(states + 1)[0], np.diag(loops) + np.diag(1 - loops[:-1], 1)
+    weights = np.vstack([pool.weights, np.ones(gaussians)])
+    twin.weights_ = weights / weights.sum(1, keepdims=True)
+    twin.means_ = np.vstack([pool.means, np.full((1, gaussians, dim), far)])
+    twin.covars_ = np.vstack([pool.variances, np.full((1, gaussians, dim), 1 / (2 * np.pi))])
+    twin.n_features = dim
+    twin._check()
+    return twin, np.insert(np.asarray(frames, float), np.cumsum(lengths), far, axis=0)

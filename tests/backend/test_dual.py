@@ -87,7 +87,7 @@ def test_liblinear_reaches_the_optimum_from_rough_weights(positives, C):
     reach = min(C, 1)
     problem.descend(1e-3 * reach)
     assert np.abs(problem.weights - exact.weights).max() > 1e-4 * reach
-    problem.train(1e-6 * reach)
+    problem.train(1e-3 * reach, 1e-6 * reach)
     assert np.abs(problem.weights - exact.weights).max() < 5e-6 * reach
 
 

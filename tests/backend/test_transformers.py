@@ -17,7 +17,7 @@ def test_a_pipeline_removes_a_shared_channel():
     vectors = voices + np.outer(rng.normal(0, 0.7, 60), rng.normal(size=200))
 
     def spread_within_speakers(values):
-        return values.reshape(10, 6, -1).var(axis=1).sum() / values.var(axis=0).sum()
+        return values.reshape(10, 6, -1).var(axis=1).mean(axis=0).sum() / values.var(axis=0).sum()
 
     assert spread_within_speakers(RankNormalizer().fit_transform(vectors)) > 0.2
     assert spread_within_speakers(make_pipeline(RankNormalizer(), NAP(1)).fit_transform(vectors, speakers)) < 0.1

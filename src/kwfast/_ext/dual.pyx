@@ -56,15 +56,15 @@ def add_rows(const floating[:, ::1] matrix, const Py_ssize_t[::1] rows, const do
                 add_double_rows(isa, &sums[0], &matrix[rows[i], 0], weights[i], &matrix[rows[j], 0], second, size)
 
 
-def move_origin(const double[:, ::1] gram, const double[::1] shifts, double scale):
-    """scale x (gram[i, j] - shifts[i] - shifts[j])."""
-    cdef Py_ssize_t size = shifts.shape[0], i, j
+def move_origin(const double[:, ::1] gram, const Py_ssize_t[::1] rows, const double[::1] shifts, double scale):
+    """The upper triangle of scale x (gram[i, j] - shifts[i] - shifts[j]), for i and j among `rows`."""
+    cdef Py_ssize_t size = rows.shape[0], i, j
     result = np.empty((size, size))
     cdef double[:, ::1] out = result
     with nogil:
         for i in range(size):
-            for j in range(size):
-                out[i, j] = scale * (gram[i, j] - shifts[i] - shifts[j])
+            for j in range(i, size):
+                out[i, j] = scale * (gram[rows[i], rows[j]] - shifts[rows[i]] - shifts[rows[j]])
     return result
 
 

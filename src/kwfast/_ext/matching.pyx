@@ -3,7 +3,7 @@
 cimport cython
 import numpy as np
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 cpdef enum:
     PATTERN_BITS = 30
@@ -13,11 +13,11 @@ cpdef enum:
 
 cdef enum:
     AHEAD = 6  # frames from an anchor to a second code that weeds out chance hits
-    SEED_ERRORS = 12  # allowed in those two codes
-    BREAK_EVEN = 10  # wrong bits in a code; unrelated ones differ in 15
+    SEED_ERRORS = 13  # allowed in those two codes
+    BREAK_EVEN = 12  # wrong bits in a code; unrelated ones differ in 15
     SPEECH_WEIGHT = 8  # against a pause's 1: added noise scrambles pauses, and digital silence is alike everywhere
     GIVE_UP = 150 * SPEECH_WEIGHT
-    MOST_CANDIDATES = 256  # for one frame; a commoner key tells nothing more
+    MOST_REPEATS = 16  # of a key in one array, and of stretches that tie one frame to it: tones repeat without end
 
 cdef struct Anchor:
     uint32_t code, code_ahead, owner, frame
@@ -28,6 +28,7 @@ cdef struct Codes:
 
 cdef struct Stretch:
     int64_t owner, start, end, shift  # query[start:end] agrees with the owner's [start + shift:end + shift]
+    int64_t earlier  # the number of the owner's previous stretch, or 0
 
 
 cdef inline int errors(uint32_t a, uint32_t b) noexcept nogil:
@@ -56,6 +57,20 @@ cdef Py_ssize_t extend(
     return reach
 
 
+cdef bint is_known(const Stretch *stretches, int64_t latest, Py_ssize_t t, Py_ssize_t shift) noexcept nogil:
+    """Whether an owner's stretches already hold frame t, at about this shift or too many times."""
+    cdef int holding = 0
+    for _ in range(MOST_REPEATS):
+        if not latest:
+            break
+        if t < stretches[latest].end:
+            if -3 <= shift - stretches[latest].shift <= 3:
+                return True
+            holding += 1
+        latest = stretches[latest].earlier
+    return holding > MOST_REPEATS // 2
+
+
 @cython.final
 cdef class AnchorTable:
     """A hash table of the frames of many code arrays that have `bit` set. It refers to the arrays, and copies none."""
@@ -70,7 +85,7 @@ cdef class AnchorTable:
     def __cinit__(self, arrays, int bit):
         cdef const uint32_t[::1] codes
         cdef Py_ssize_t total = 0
-        self.views = []
+        self.views, arrays = [], tuple(arrays)
         cdef uint8_t[::1] owners = np.empty((len(arrays) + 1) * sizeof(Codes), np.uint8)
         self.owners = <Codes *>&owners[0]
         for codes in arrays:
@@ -85,6 +100,7 @@ cdef class AnchorTable:
         self.anchors = <Anchor *>&anchors[0]
         self.storage = owners, anchors
         self.deal(bit, True)
+        self.drop_repeats()
 
     cdef inline uint32_t bucket(self, uint32_t code) noexcept nogil:
         return <uint32_t>(code * 0x9E3779B1U << (32 - KEY_BITS)) >> self.shift
@@ -104,6 +120,17 @@ cdef class AnchorTable:
                             self.anchors[cursor[0]] = Anchor(codes[t], codes[t + AHEAD], owner, t)
                         cursor[0] += 1
 
+    cdef void drop_repeats(self) noexcept:
+        cdef Py_ssize_t bucket, i, first, end = 0, kept = 0
+        with nogil:
+            for bucket in range(self.bucket_starts.shape[0] - 2):
+                first, end = end, self.bucket_starts[bucket + 1]
+                for i in range(first, end):
+                    self.anchors[kept] = self.anchors[i]
+                    kept += (kept - self.bucket_starts[bucket] < MOST_REPEATS
+                             or self.anchors[kept - MOST_REPEATS].owner != self.anchors[i].owner)
+                self.bucket_starts[bucket + 1] = kept
+
     cdef bint grow(self, Codes query, Py_ssize_t t, Anchor anchor, int enough, Stretch *stretch) noexcept nogil:
         """Grow a stretch both ways from a seed. True if it holds `enough` evidence."""
         cdef Codes other = self.owners[anchor.owner]
@@ -115,35 +142,35 @@ cdef class AnchorTable:
         return evidence >= enough
 
     def search(self, const uint32_t[::1] query, int enough, Py_ssize_t most):
-        """(owner, start, end, shift) of stretches with `enough` evidence. A frame in `most` of them seeds no more."""
-        cdef int64_t[:, ::1] room = np.empty((max(most, 0) + 1, 4), np.int64)
-        cdef Stretch *current = <Stretch *>&room[0, 0]
-        cdef Py_ssize_t t, i, j, first, count = 0
-        cdef uint32_t code
+        """Rows (owner, start, end, shift) of the stretches with `enough` evidence. A frame in `most` seeds no more."""
+        cdef int64_t[:, ::1] rows = np.zeros((64, 5), np.int64)
+        cdef int64_t[::1] latest = np.zeros(len(self.views), np.int64)
+        cdef int32_t[::1] ending = np.zeros(query.shape[0] + 1, np.int32)
+        cdef Stretch *stretches = <Stretch *>&rows[0, 0]
+        cdef Py_ssize_t t, i, count = 1, holders = 0
+        cdef uint32_t bucket
         cdef Anchor anchor
-        found = []
         with nogil:
             for t in range(query.shape[0] - AHEAD):
-                code = query[t]
-                if not code >> SPEECH_BIT & 1:
+                holders -= ending[t]
+                if not query[t] >> SPEECH_BIT & 1:
                     continue
-                for j in range(count - 1, -1, -1):
-                    if current[j].end <= t:
-                        count -= 1
-                        current[j] = current[count]
-                first = self.bucket_starts[self.bucket(code)]
-                for i in range(first, min(self.bucket_starts[self.bucket(code) + 1], first + MOST_CANDIDATES)):
-                    if count >= most:
+                bucket = self.bucket(query[t])
+                for i in range(self.bucket_starts[bucket], self.bucket_starts[bucket + 1]):
+                    if holders >= most:
                         break
                     anchor = self.anchors[i]
-                    if errors(code, anchor.code) + errors(query[t + AHEAD], anchor.code_ahead) > SEED_ERRORS:
+                    if (
+                        errors(query[t], anchor.code) + errors(query[t + AHEAD], anchor.code_ahead) > SEED_ERRORS
+                        or is_known(stretches, latest[anchor.owner], t, anchor.frame - t)
+                        or not self.grow(Codes(&query[0], query.shape[0]), t, anchor, enough, stretches + count)
+                    ):
                         continue
-                    for j in range(count):
-                        if current[j].owner == anchor.owner and -3 <= anchor.frame - t - current[j].shift <= 3:
-                            break
-                    else:
-                        if self.grow(Codes(&query[0], query.shape[0]), t, anchor, enough, &current[count]):
-                            with gil:
-                                found.append(tuple(room[count]))
-                            count += 1
-        return found
+                    stretches[count].earlier, latest[anchor.owner] = latest[anchor.owner], count
+                    ending[max(stretches[count].end, t + 1)] += 1
+                    holders, count = holders + 1, count + 1
+                    if count == rows.shape[0]:
+                        with gil:
+                            rows = np.concatenate([rows, rows])
+                            stretches = <Stretch *>&rows[0, 0]
+        return np.asarray(rows)[1:count, :4]

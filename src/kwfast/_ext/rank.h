@@ -31,11 +31,18 @@ KW_INLINE ptrdiff_t KW(count_double)(const double *node, double x, int ties) {
 
 #else
 
+KW_INLINE void TYPED(prefetch)(const REAL *values, int count) {
+    for (int i = 0; i <= count; i += 64 / sizeof(REAL)) __builtin_prefetch(values + i);
+}
+
 /* Ranks up to 16 neighbouring dimensions of every vector, so that their trees stay in cache. */
 static void TYPED(rank)(const REAL *trees, ptrdiff_t width, const ptrdiff_t *levels, int depth, REAL size, int mid,
                         const REAL *vectors, REAL *out, ptrdiff_t count, ptrdiff_t stride, int columns) {
-    if (count > width / 128) /* streaming the trees in beats missing the cache at most of their nodes */
+    const int warm = count > width / 128; /* then streaming the trees in beats missing the cache at most nodes */
+    if (warm)
         for (ptrdiff_t i = 0; i < columns * width; i += 64 / sizeof(REAL)) (void)*(const volatile REAL *)(trees + i);
+    else /* the roots of the next call's trees; a prefetch past the last is harmless */
+        for (int c = 16; c < 32; c++) TYPED(prefetch)(trees + c * width, 48);
     for (ptrdiff_t t = 0; t < count; t++, vectors += stride, out += stride) {
         if (t + 16 < count) {
             __builtin_prefetch(vectors + 16 * stride + columns - 1);
@@ -44,8 +51,11 @@ static void TYPED(rank)(const REAL *trees, ptrdiff_t width, const ptrdiff_t *lev
         /* All the dimensions take each level in step, so that their loads overlap. */
         ptrdiff_t nodes[16] = {0};
         for (int level = 0; level < depth - 1; level++)
-            for (int c = 0; c < columns; c++)
-                nodes[c] = 16 * (nodes[c] + TYPED(count)(trees + c * width + levels[level] + nodes[c], vectors[c], 0));
+            for (int c = 0; c < columns; c++) {
+                const REAL *tree = trees + c * width;
+                nodes[c] = 16 * (nodes[c] + TYPED(count)(tree + levels[level] + nodes[c], vectors[c], 0));
+                if (!warm) TYPED(prefetch)(tree + levels[level + 1] + nodes[c], 16);
+            }
         for (int c = 0; c < columns; c++) {
             const REAL x = vectors[c], *tree = trees + c * width, *leaf = tree + levels[depth - 1] + nodes[c];
             ptrdiff_t below = nodes[c] + TYPED(count)(leaf, x, 0), not_above = below;

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kwfast.backend.arrays import Doubles, as_labels
+from kwfast.backend.arrays import Doubles, as_labels, as_matrix
 from kwfast.backend.liblinear import train_squared_hinge
 from kwfast.backend.logistic import fit_logistic
 from kwfast.backend.standardise import as_scores, score_scales, standardised
@@ -37,13 +37,14 @@ class Combiner:
         """Fit on `scores` (T, K), NaN where a keyword is absent. Targets and non-targets weigh the same in all."""
         if kind not in KINDS:
             raise InputError(f"unknown combiner {kind!r}{suggestion(kind, KINDS)}")
-        scores = as_scores(scores)
         if kind == "linear":
-            return cls(kind, np.zeros(scores.shape[1]), np.ones(scores.shape[1]), np.empty(0))
+            keywords = as_matrix(scores, "the scores").shape[1]
+            return cls(kind, np.zeros(keywords), np.ones(keywords), np.empty(0))
+        scores = as_scores(scores)
         labels = as_labels(is_target, len(scores))
         heard = ~np.isnan(scores).all(axis=1)
         if not heard.all():
-            scores, labels = np.asfortranarray(scores[heard]), labels[heard]
+            scores, labels = scores.T.compress(heard, axis=1).T, labels[heard]
         thresholds, gains, _ = score_scales(scores, labels)
         features = _features(kind, standardised(scores, thresholds, gains))
         targets, others = int(labels.sum()), int((~labels).sum())

@@ -77,7 +77,7 @@ class SharedImpostors:
                 break
         with target.working_on(chosen) as problem:
             problem.descend(rough)
-            problem.train(exact)
+            problem.train(rough, exact)
             problem.finish(exact)
         while target.count_missed(chosen, exact):
             chosen = np.union1d(chosen, target.likely_support(exact, ignoring=chosen))

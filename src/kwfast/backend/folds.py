@@ -21,13 +21,13 @@ def speaker_folds(model_speakers: ArrayLike, test_speakers: ArrayLike, folds: in
         raise InputError(f"each trial needs a model and a test speaker, not the shapes {models.shape}, {tests.shape}")
     if folds < 3:
         raise InputError(f"folds must be at least 3, since two are held out at a time, not {folds}")
-    names = np.union1d(models, tests)
+    names = np.union1d(np.unique(models), np.unique(tests))
     models, tests = np.searchsorted(names, models), np.searchsorted(names, tests)
     is_target = models == tests
     folds = max(min(folds, len(names)), 2)
     # Dealing in order of target trials spreads those, the scarce kind, evenly.
     order = np.argsort(-np.bincount(models[is_target], minlength=len(names)), kind="stable")
-    group = np.argsort(order) % folds
+    group = (np.argsort(order) % folds).astype(np.int16)
     first, second = group[models], group[tests]
     # Trials within one group take turns among its pairs, so that every fit scores both targets and non-targets.
     partner = np.where(first == second, (first + 1 + np.arange(len(first)) % (folds - 1)) % folds, second)

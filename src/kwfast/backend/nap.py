@@ -14,7 +14,7 @@ from kwfast.backend.kernels import gram
 from kwfast.errors import InputError
 
 _COLUMNS = 8192  # of the vectors at a time, which bounds the memory beside them
-_ROWS = 512
+_ROWS = 64  # corrected at a time, so that the correction stays in cache
 _LANCZOS_FROM = 25  # rows for each wanted eigenvector, above which iterating beats a dense decomposition
 
 
@@ -49,11 +49,9 @@ def nuisance_coefficients(gram: ArrayLike, speakers: ArrayLike, corank: int) -> 
 
 def remove_directions(vectors: Floats, directions: Floats) -> None:
     """Project the orthonormal `directions` (k, D) out of `vectors` (T, D), in place."""
+    amounts = vectors @ directions.T
     for first in range(0, len(vectors), _ROWS):
-        rows = vectors[first : first + _ROWS]
-        amounts = rows @ directions.T
-        for column in range(0, rows.shape[1], _ROWS):  # tiles, so that the correction never leaves the cache
-            rows[:, column : column + _ROWS] -= amounts @ directions[:, column : column + _ROWS]
+        vectors[first : first + _ROWS] -= amounts[first : first + _ROWS] @ directions
 
 
 def _repeated_speakers(speakers: ArrayLike, sides: int) -> list[Indices]:

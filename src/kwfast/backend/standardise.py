@@ -26,7 +26,7 @@ def score_scales(scores: Doubles, is_target: Mask) -> tuple[Doubles, Doubles, Do
     midpoints, gains, separations = np.zeros((3, scores.shape[1]))
     for system, column in enumerate(scores.T):
         present = ~np.isnan(column)
-        targets, others = column[present & is_target], column[present & ~is_target]
+        targets, others = column.compress(present & is_target), column.compress(present & ~is_target)
         if len(targets) and len(others):
             high, low = targets.mean(), others.mean()
             spread = max(np.sqrt((targets.var() + others.var()) / 2), _LEAST_SPREAD * abs(high - low))
@@ -40,5 +40,6 @@ def standardised(scores: Doubles, midpoints: Doubles, gains: Doubles) -> Doubles
     """(scores - midpoints) x gains, and 0 where a system is absent."""
     values = scores - midpoints
     values *= gains
-    np.copyto(values, 0, where=np.isnan(values))
-    return values
+    # These pass over NaN, and unlike a mask they cost no mispredicted branches.
+    positive = np.fmax(values, 0)
+    return np.add(np.fmin(values, 0, out=values), positive, out=values)

@@ -34,8 +34,8 @@ class WorkingSet:
             self.weights[:] = self._feasible(interior_point(self.gram, self.labels, self.upper - self.lower), snap=0)
             self.descend(tolerance)
 
-    def train(self, tolerance: float) -> None:
-        """Replace rough weights by liblinear's.
+    def train(self, rough: float, tolerance: float) -> None:
+        """Replace weights that are optimal to `rough` by liblinear's.
 
         liblinear has no free bias, but none is needed if the origin lies on the separating plane, and rough weights
         place it there to second order. Its features are the Cholesky factor of the Gram matrix about that origin.
@@ -44,25 +44,29 @@ class WorkingSet:
         from scipy.linalg.blas import dtrsv
         from scipy.linalg.lapack import dpotrf
 
-        if (plane := self._plane()) is None:
+        values = self.gram @ self.weights
+        if (plane := self._plane(values)) is None:
             return
         origin, margin = plane
+        clearances = self.labels * (values - values @ origin) - margin
+        rows = np.flatnonzero((clearances < 2 * rough) | (self.weights != 0))
         products = self.gram @ origin
         # Dividing the kernel by the margin brings that margin to liblinear's 1, and leaves the weights the same.
-        moved = move_origin(self.gram, products - products @ origin / 2, 1 / margin)
+        moved = move_origin(self.gram, rows, products - products @ origin / 2, 1 / margin)
         moved.flat[:: len(moved) + 1] *= 1 + _RIDGE
         factor, failed = dpotrf(moved.T, lower=True, clean=False, overwrite_a=True)
         if failed:
             return
-        normal = train_hinge(factor, self.labels, self.costs, tolerance / margin / 2)
-        weights = dtrsv(factor, normal, lower=True, trans=True)  # the normal is weights @ factor
+        normal = train_hinge(factor, self.labels[rows], self.costs, tolerance / margin / 2)
+        weights = np.zeros(len(values))
+        weights[rows] = dtrsv(factor, normal, lower=True, trans=True)  # the normal is weights @ factor
         weights -= weights.sum() * origin  # the same normal, as a sum of the vectors before they moved
         weights = self._feasible(weights, _SNAP)
         change = weights - self.weights
         if change @ (self.labels - self.gram @ (self.weights + change / 2)) > 0:  # the gain in the dual objective
             self.weights[:] = weights
 
-    def _plane(self) -> tuple[Doubles, float] | None:
+    def _plane(self, values: Doubles) -> tuple[Doubles, float] | None:
         """A point on the separating plane, as a sum of the vectors, and the margin about that plane."""
         n, weights = self.positives, self.weights
         free = np.where((weights > self.lower) & (weights < self.upper), weights, 0)
@@ -76,7 +80,6 @@ class WorkingSet:
             return origin / 2, 1.0
         # No positive is free, so any margin that leaves them at their bounds has the same solution. The narrowest
         # brings the origin close to the vectors, where liblinear converges fastest.
-        values = self.gram @ weights
         lead, squared_normal = values[:n].max() - values @ origin, values @ weights
         if lead <= 0 or squared_normal <= 0:
             return None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from kwfast.corpus.corpus import SETS, Corpus, Entry, Protocol
-from kwfast.corpus.reading import CorpusReader
+from kwfast.corpus.reading import SIDES, CorpusReader
 from kwfast.corpus.recordings import recording_keys
 from kwfast.corpus.words import Words, normalise_word
 from kwfast.errors import InputError
@@ -35,8 +35,8 @@ def check_corpus(corpus: PathLike | Corpus) -> tuple[Corpus | None, list[Problem
             return None, [*problems, Problem(str(error))]
 
     def report(entry: Entry, message: object, *, curable: bool = True) -> None:
-        place = (reader.folder / "sides.tsv", reader.lines[entry.id]) if reader else (None, None)
-        problems.append(Problem(f"side {entry.id!r}: {message}", *place, entry.id if curable else None))
+        path, line = (reader.folder / SIDES, reader.lines[entry.id]) if reader else (None, None)
+        problems.append(Problem(f"side {entry.id!r}: {message}", path, line, entry.id if curable else None))
 
     entries = list(corpus.entries.values())
     _check_sides(entries, report)
@@ -105,8 +105,7 @@ def _tables(corpus: Corpus, name: str, set_name: str, report: Report) -> tuple[T
     if set_name not in SETS[1:] or any(protocol.trials.schema.get(column) != kind for column, kind in wanted.items()):
         report(Problem("needs the set dev or eval, and trials with text model and side and a Boolean is_target", place))
         return None
-    pairs = [(model, side) for model, sides in protocol.enrolments.items() for side in sides]
-    frames = pl.DataFrame(pairs, {"model": pl.String, "side": pl.String}, orient="row"), protocol.trials
+    frames = protocol.enrolment_pairs(), protocol.trials
     known, tables = pl.Series(list(corpus.entries), dtype=pl.String).implode(), []
     for kind, frame in zip(("enrolments", "trials"), frames, strict=True):
         table = Table(frame, pl.int_range(1, len(frame) + 1, eager=True), f"{place} {kind}", report)

@@ -39,6 +39,11 @@ class Protocol:
     enrolments: dict[str, tuple[str, ...]]
     trials: pl.DataFrame
 
+    def enrolment_pairs(self) -> pl.DataFrame:
+        """The enrolments as the columns `model` and `side`."""
+        pairs = [(model, side) for model, sides in self.enrolments.items() for side in sides]
+        return pl.DataFrame(pairs, {"model": pl.String, "side": pl.String}, orient="row")
+
     def without(self, side_ids: Iterable[str]) -> "Protocol":
         """Without these sides, their trials, and the models that are left with no side."""
         gone = set(side_ids)

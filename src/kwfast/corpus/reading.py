@@ -1,5 +1,6 @@
 """Reading a corpus folder."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,6 @@ from kwfast.formats.text import PathLike
 from kwfast.formats.trials import distinct_pairs, read_pairs, read_trial_table
 
 SIDES, WORDS, LEXICON, CONDITIONS = "sides.tsv", "words.ctm", "lexicon.txt", "conditions"
-PROTOCOL_FILE = re.compile(r"(dev|eval)\.(enroll|trials)\.tsv")
 
 _SIDE_OPTIONS = ("channel", "talker", "start", "end")
 _ENTRY_COLUMNS = ("side", "speaker", "set", "use")
@@ -35,6 +35,21 @@ def read_protocol(enroll_path: PathLike, trials_path: PathLike) -> Protocol:
     """Read a list of enrolments (`model`, `side`) and a list of trials."""
     enrolments, trials = _protocol_tables(enroll_path, trials_path, refuse)
     return Protocol(group_enrolments(enrolments.frame), trials.frame)
+
+
+def protocol_places(corpus: Path, report: Report = refuse) -> list[tuple[Path, str]]:
+    """Each condition's folder and each set that it has a list for."""
+    places = set()
+    for path in sorted(corpus.glob(f"{CONDITIONS}/[!.]*/[!.]*.[tc]sv")):
+        if named := re.fullmatch(r"(dev|eval)\.(enroll|trials)\.tsv", path.name):
+            places.add((path.parent, named[1]))
+        elif re.search("enrol|trial", path.name.lower()):
+            report(Problem("must be named dev or eval, then .enroll.tsv or .trials.tsv", path))
+    return sorted(places)
+
+
+def protocol_paths(condition: Path, set_name: str) -> tuple[Path, Path]:
+    return condition / f"{set_name}.enroll.tsv", condition / f"{set_name}.trials.tsv"
 
 
 def group_enrolments(frame: pl.DataFrame) -> dict[str, tuple[str, ...]]:
@@ -56,7 +71,7 @@ def read_side_table(path: PathLike, required: list[Any], report: Report = refuse
 def entry_from_row(row: Mapping[str, Any], folder: Path) -> Entry:
     """The entry for a row of sides.tsv, whose paths start from `folder`."""
     cells = {name: value for name, value in row.items() if value is not None}
-    source: dict[str, Any] = {kind: _located(folder, cells.pop(kind)) for kind in INPUTS if kind in cells}
+    source: dict[str, Any] = {kind: located(folder, cells.pop(kind)) for kind in INPUTS if kind in cells}
     source |= {name: cells.pop(name) for name in _SIDE_OPTIONS if name in cells}
     side_id, speaker, set_name, use = (cells.pop(name, "") for name in _ENTRY_COLUMNS)
     uses = re.findall(r"[^\s,;|+]+", use.lower())
@@ -64,9 +79,10 @@ def entry_from_row(row: Mapping[str, Any], folder: Path) -> Entry:
     return Entry(side_id, side, speaker, set_name.lower(), frozenset(USES if uses in ([], ["all"]) else uses))
 
 
-def _located(folder: Path, written: str) -> Path:
+def located(folder: Path, written: str) -> Path:
+    """The file that a table in `folder` names, perhaps with the backslashes of Windows."""
     path = folder / written
-    return folder / written.replace("\\", "/") if "\\" in written and not path.exists() else path  # from Windows
+    return folder / written.replace("\\", "/") if "\\" in written and not os.path.lexists(path) else path
 
 
 def _protocol_tables(enroll_path: PathLike, trials_path: PathLike, report: Report) -> tuple[Table, Table]:
@@ -145,17 +161,10 @@ class CorpusReader:
 
     def _conditions(self) -> dict[str, dict[str, Protocol]]:
         conditions: dict[str, dict[str, Protocol]] = {}
-        wanted = set()
-        for path in sorted(self.folder.glob(f"{CONDITIONS}/[!.]*/[!.]*.tsv")):
-            if named := PROTOCOL_FILE.fullmatch(path.name):
-                wanted.add((path.parent, named[1]))
-            elif re.search("enrol|trial", path.name.lower()):
-                self.report(Problem("must be named dev or eval, then .enroll.tsv or .trials.tsv", path))
         listed = pl.Series(list(self.lines), dtype=pl.String).implode()
-        for folder, set_name in sorted(wanted):
+        for folder, set_name in protocol_places(self.folder, self.report):
             try:
-                paths = folder / f"{set_name}.enroll.tsv", folder / f"{set_name}.trials.tsv"
-                tables = _protocol_tables(*paths, self.report)
+                tables = _protocol_tables(*protocol_paths(folder, set_name), self.report)
             except InputError as error:
                 self.report(Problem(str(error)))
                 continue

@@ -31,19 +31,24 @@ class WordFinder:
             for name in names
         )
 
-    def find(self, transcripts: Transcripts, side_id: str, aliases: Iterable[str] = ()) -> Transcript | None:
-        """The side's words, if there are any. `aliases` are further names of its recording."""
+    def find(
+        self, transcripts: Transcripts, side_id: str, aliases: Iterable[tuple[str, int | None]] = ()
+    ) -> Transcript | None:
+        """The side's words, if there are any.
+
+        `aliases` are further names of its recording, each with its channel there, or None if it has only this one.
+        """
         side = self._sides[side_id]
         stem = side.path.stem if side.path else ""
-        if side_id in transcripts:
-            is_stem = transcripts.key(side_id) == transcripts.key(stem)
-            streams = transcripts.recordings[transcripts.key(side_id)]
-            channel = side.channel if is_stem or len(streams) > 1 else None
-            own = transcripts.choose(side_id, channel, lambda: False)
-            return own and replace(own, from_side_start=True)
-        for name in aliases:
-            if name in transcripts:
-                return transcripts.choose(name, side.channel, side.has_other_channels)
+        for name, channel in [(side_id, None), *aliases]:
+            if name not in transcripts:
+                continue
+            if channel is not None:
+                return transcripts.choose(name, channel, side.has_other_channels)
+            key = transcripts.key(name)
+            whole_file = key == transcripts.key(stem) or len(transcripts.recordings[key]) > 1
+            own = transcripts.choose(name, side.channel if whole_file else None, lambda: False)
+            return own and replace(own, from_side_start=name == side_id)
         for name in [stem, side.path.name] if side.path else []:
             if name in transcripts:
                 if len(files := self._files[recording_name(stem)]) > 1:

@@ -1,5 +1,7 @@
 """Confidence intervals from resampling speakers. Trials share speakers, so resampling trials would be too sure."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
@@ -18,8 +20,8 @@ _BLOCK = 1 << 18  # speakers x resamples at a time, so that their weights stay i
 def resampled_intervals(
     scores: ArrayLike,
     is_target: ArrayLike,
-    model_speakers: ArrayLike,
-    test_speakers: ArrayLike,
+    model_speakers: Iterable,
+    test_speakers: Iterable,
     costs: Costs = SRE08_COSTS,
     *,
     resamples: int = 500,
@@ -58,7 +60,7 @@ def resampled_intervals(
     return {name: (float(low), float(high)) for name, (low, high) in limits.items()}
 
 
-def _number_speakers(models: ArrayLike, tests: ArrayLike, trials: int) -> tuple[NDArray, NDArray, int] | None:
+def _number_speakers(models: Iterable, tests: Iterable, trials: int) -> tuple[NDArray, NDArray, int] | None:
     columns = [pl.Series(values=column).cast(pl.String) for column in (models, tests)]
     if any(len(column) != trials for column in columns):
         raise InputError(f"each of the {trials} trials needs a model speaker and a test speaker")
@@ -79,7 +81,7 @@ def _thresholds(targets: Floats, costs: Costs) -> Floats:
 
 def _merged(
     values: Floats, cells: NDArray, models: NDArray, tests: NDArray, speakers: int
-) -> tuple[Floats, NDArray, NDArray, NDArray]:
+) -> tuple[NDArray, ...]:
     """The trials of each cell and pair of speakers as one, so that a resample has fewer to go through."""
     pairs = np.minimum(models, tests) * speakers + np.maximum(models, tests)
     keys, members = np.unique(cells.astype(np.int64) * speakers**2 + pairs, return_inverse=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from kwfast.corpus.reading import read_side_table
@@ -92,15 +93,30 @@ def scores_of(trials: pl.DataFrame, scores: pl.DataFrame, columns: list[str], pa
     for name in columns:
         if name not in score_columns(scores):
             raise InputError(f"has no score column {name!r}{suggestion(name, score_columns(scores))}", path)
-    if not trials.select(IDS).equals(scores.select(IDS)):
-        numbered = scores.select(IDS).with_row_index("row")
-        rows = trials.select(IDS).join(numbered, on=IDS, how="left", maintain_order="left")["row"]
-        if count := rows.null_count():
-            named = [f"  {model} {side}" for model, side in trials.select(IDS).filter(rows.is_null())[:_NAMED].rows()]
-            more = [f"  and {count - _NAMED:,} more"] * (count > _NAMED)
-            raise InputError("\n".join([f"lacks {count:,} of the {len(trials):,} trials:", *named, *more]), path)
-        return scores[columns][rows]
-    return scores[columns]
+    if trials.is_empty():
+        raise InputError("has no trials", path)
+    if trials.select(IDS).equals(scores.select(IDS)):
+        return scores[columns]
+    # Sorting a number for each trial takes a fraction of the time and memory of joining on the ids themselves.
+    models, sides = (pl.Enum(trials[name].unique()) for name in IDS)
+    wanted, given = (_pair_numbers(table, models, sides) for table in (trials, scores))
+    rows, order = np.full(len(wanted), -1), np.argsort(wanted)
+    given_order = np.argsort(given)
+    wanted, given = wanted[order], given[given_order]
+    places = np.searchsorted(wanted[:-1], given)
+    matched = wanted[places] == given
+    rows[order[places[matched]]] = given_order[matched]
+    if len(missing := np.flatnonzero(rows < 0)):
+        named = [f"  {model} {side}" for model, side in trials.select(IDS)[missing[:_NAMED]].rows()]
+        more = [f"  and {len(missing) - _NAMED:,} more"] * (len(missing) > _NAMED)
+        raise InputError("\n".join([f"lacks {len(missing):,} of the {len(trials):,} trials:", *named, *more]), path)
+    return scores[columns][rows]
+
+
+def _pair_numbers(table: pl.DataFrame, models: pl.Enum, sides: pl.Enum) -> np.ndarray:
+    """One number for each pair of a model and a side, or -1 if either is not among those given."""
+    model, side = table["model"].cast(models, strict=False), table["side"].cast(sides, strict=False)
+    return (model.to_physical().cast(pl.Int64) * len(sides.categories) + side.to_physical()).fill_null(-1).to_numpy()
 
 
 def _speakers(key: pl.DataFrame, test_speakers: pl.Series) -> pl.DataFrame:

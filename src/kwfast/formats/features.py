@@ -8,6 +8,7 @@ from kwfast.errors import InputError
 from kwfast.formats.htk import read_htk
 from kwfast.formats.text import PathLike, file_status, plain_suffix
 
+FEATURE_SUFFIXES = (".npy", ".htk", ".mfc", ".mfcc", ".plp", ".fea")
 FRAME_RATE = 100
 MAX_DIMENSIONS = 4096
 MAX_VALUES = 2**29

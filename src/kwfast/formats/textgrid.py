@@ -16,7 +16,8 @@ def read_textgrid(path: PathLike) -> Transcript:
     """The tier `words`, or the tiers `SPEAKER - words` with those speakers as talkers."""
     text = read_text(path, limit=MAX_TRANSCRIPT_BYTES)
     matches = (match for match in _VALUE.finditer(text) if match.lastindex)
-    words, talkers, names, read = [], [], [], set()
+    talkers: list[str] = []
+    words, names, read = [], [], set()
 
     def take(kinds: str) -> Iterator[str]:
         for kind in kinds:

@@ -8,6 +8,7 @@ from kwfast.errors import InputError
 
 FRAME_RATE = 100
 WINDOW = 0.025
+PRE_EMPHASIS = 0.97
 
 
 def resample(samples: np.ndarray, rate: int, to: int) -> np.ndarray:
@@ -23,7 +24,7 @@ def frame_starts(length: int, rate: int, *, window: float = WINDOW) -> np.ndarra
 
 
 def power_spectrum(
-    samples: np.ndarray, rate: int, *, window: float = WINDOW, pre_emphasis: float = 0.97
+    samples: np.ndarray, rate: int, *, window: float = WINDOW, pre_emphasis: float = PRE_EMPHASIS
 ) -> np.ndarray:
     """The (T, bins) power of Hamming-windowed frames, from 0 Hz to half the rate.
 

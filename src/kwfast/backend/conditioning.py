@@ -1,0 +1,66 @@
+"""Calibration whose slope and offset follow a trial's circumstances, and how unsure it is of its answers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from kwfast.backend.logistic import fit_logistic
+
+# Precisions, for each speaker, of the priors that the slope is 1 and the offset 0 in all circumstances.
+_SLOPE_PRECISION, _OFFSET_PRECISION = 0.5, 0.02
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """llr = (a . z) x score + b . z, where z is 1 followed by the standardised circumstances."""
+
+    bounds: np.ndarray  # (2, F) of the circumstances that were seen; nothing is extrapolated past them
+    centres: np.ndarray
+    scales: np.ndarray
+    coefficients: np.ndarray  # a, then b
+    covariance: np.ndarray  # of the coefficients, between samples of speakers
+
+    @classmethod
+    def fit(
+        cls, scores: np.ndarray, circumstances: np.ndarray, is_target: np.ndarray, weights: np.ndarray, pairs: np.ndarray
+    ) -> Self:
+        """Fit on roughly calibrated scores (T,), circumstances (T, F) with NaN for unknown, and speakers (T, 2)."""
+        seen = np.where(np.isnan(circumstances).all(axis=0), 0, circumstances).astype(np.float64)
+        bounds = np.stack([np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)])
+        size = circumstances.shape[1] + 1
+        blank = cls(bounds, np.nanmean(seen, axis=0), np.nanstd(seen, axis=0) + 1e-3, np.zeros(0), np.zeros(0))
+        design = blank._design(scores, circumstances)
+        speakers = np.unique(pairs)
+        penalty = np.repeat([_SLOPE_PRECISION, _OFFSET_PRECISION], size) / len(speakers)
+        coefficients = fit_logistic(design, is_target, penalty=penalty, centre=np.eye(2 * size)[0], weights=weights)
+
+        # The sandwich estimate, with speakers as the independent units.
+        shares = weights / (2 * np.bincount(is_target, weights)[is_target.astype(np.intp)])
+        belief = expit(design @ coefficients)
+        inverse = np.linalg.inv((design.T * (shares * belief * (1 - belief))) @ design + np.diag(penalty))
+        pulls = design.T * (shares * (belief - is_target))
+        by_speaker = np.array(
+            [np.bincount(pairs[:, 0], pull, speakers[-1] + 1) + np.bincount(pairs[:, 1], pull * ~is_target, speakers[-1] + 1) for pull in pulls]
+        )[:, speakers]  # fmt: skip
+        spread = np.cov(by_speaker) * len(speakers) + np.diag(penalty) / len(speakers)
+        return cls(bounds, blank.centres, blank.scales, coefficients, inverse @ spread @ inverse)
+
+    def terms(self, circumstances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each trial's slope and offset."""
+        slopes, offsets = self.coefficients.reshape(2, -1) @ self._standardised(circumstances).T
+        return np.maximum(slopes, 0), offsets
+
+    def deviations(self, scores: np.ndarray, circumstances: np.ndarray) -> np.ndarray:
+        """The standard error of each trial's llr."""
+        design = self._design(scores, circumstances)
+        return np.sqrt(np.vecdot(design @ self.covariance, design))
+
+    def _standardised(self, circumstances: np.ndarray) -> np.ndarray:
+        values = np.nan_to_num((np.clip(circumstances, *self.bounds) - self.centres) / self.scales)
+        return np.column_stack([np.ones(len(values)), values])
+
+    def _design(self, scores: np.ndarray, circumstances: np.ndarray) -> np.ndarray:
+        values = self._standardised(circumstances)
+        return np.concatenate([values * scores[:, None], values], axis=1)

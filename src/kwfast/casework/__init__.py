@@ -1,0 +1,1 @@
+"""From raw scores to answers that can be relied on: the model, its results and watch-lists."""

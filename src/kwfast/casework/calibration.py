@@ -1,0 +1,86 @@
+"""Everything fitted on calibration trials: combiners, fusers, the range they hold in, and the bound on the llr."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kwfast.backend.combiners import Combiner
+from kwfast.backend.folds import speaker_folds
+from kwfast.casework.alarms import AlarmRates
+from kwfast.casework.fusers import FEWEST_SPEAKERS, Fuser, Labels, Trials, fit_fusers, fuse
+from kwfast.casework.limits import Limits
+from kwfast.errors import InputError
+from kwfast.recipes.settings import Recipe
+from kwfast.store.ragged import take
+from kwfast.systems.comparison import Comparison
+from kwfast.systems.engine import scorer_names
+
+_NORMAL_95 = 1.96
+
+
+def bounded(llr: np.ndarray, speakers: int) -> np.ndarray:
+    """The llr if the calibration is wrong once in as many trials as its speakers make pairs. It cannot pass that."""
+    bound = math.log(speakers * (speakers - 1))
+    return np.sign(llr) * (np.logaddexp(abs(llr), -bound) - np.logaddexp(0, abs(llr) - bound))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scorers: dict[str, str]  # of each system
+    combiners: dict[str, Combiner]
+    fusers: dict[str, tuple[Fuser, ...]]  # for each of the recipe's fusions
+    limits: Limits
+    speakers: int
+    alarms: AlarmRates
+
+    @classmethod
+    def fit(cls, recipe: Recipe, found: Comparison, labels: Labels, limits: Limits) -> Self:
+        scorers = scorer_names(recipe)
+        combiners, columns = _combine(recipe, found, labels)
+        fusers = {name: fit_fusers(recipe, name, Trials.of(name, columns, found), labels) for name in recipe.fusions}
+        if not fusers["llr"]:
+            raise InputError(
+                f"calibration needs scored target and non-target trials of {FEWEST_SPEAKERS} or more speakers; "
+                "add speakers, or check that their sides hold speech and the word times that the recipe needs"
+            )
+        llr, _ = fuse(fusers["llr"], Trials.of("llr", columns, found))
+        whole = take(labels, np.flatnonzero(labels.whole))
+        alarms = AlarmRates.fit(llr[labels.whole], whole.is_target, whole.speakers, whole.lists)
+        return cls(scorers, combiners, fusers, limits, labels.target_speakers, alarms)
+
+    def columns(self, found: Comparison) -> dict[str, np.ndarray]:
+        """Each system's scores (T,)."""
+        scores = {name: found.scores[scorer] for name, scorer in self.scorers.items()}
+        return {name: self.combiners[name].apply(s) if name in self.combiners else s[:, 0] for name, s in scores.items()}
+
+    def unbounded(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
+        """(3, T): each trial's llr and the ends of its 95% interval, shrunk outside the calibrated range."""
+        llr, deviations = fuse(self.fusers[fusion], Trials.of(fusion, self.columns(found), found))
+        return (llr + np.outer([0, -_NORMAL_95, _NORMAL_95], deviations)) * self.limits.trust(found)
+
+    def llr(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
+        return bounded(self.unbounded(found, fusion)[0], self.speakers)
+
+    def out_of_fold(self, recipe: Recipe, found: Comparison, labels: Labels) -> np.ndarray:
+        """The llr of each calibration trial, from fusers that saw neither of its speakers. NaN if they are too few."""
+        trials, llr = Trials.of("llr", _combine(recipe, found, labels)[1], found), np.full(len(labels.whole), np.nan)
+        for fitted, held_out in speaker_folds(*labels.speakers.T, folds=4):
+            if fusers := fit_fusers(recipe, "llr", take(trials, fitted), take(labels, fitted)):
+                llr[held_out] = fuse(fusers, take(trials, held_out))[0]
+        return bounded(llr * self.limits.trust(found), self.speakers)
+
+
+def _combine(recipe: Recipe, found: Comparison, labels: Labels) -> tuple[dict[str, Combiner], dict[str, np.ndarray]]:
+    """The combiners, and each system's column. A combiner's comes from folds by speaker, since fusion would trust it."""
+    combiners, columns = {}, {}
+    for name, scorer in scorer_names(recipe).items():
+        scores, kind = found.scores[scorer], recipe.systems[name].combiner
+        columns[name] = scores[:, 0].copy()
+        if kind is not None:
+            combiners[name] = Combiner.fit(kind, scores[labels.whole], labels.is_target[labels.whole])
+            for fitted, held_out in speaker_folds(*labels.speakers.T):
+                whole = fitted[labels.whole[fitted]]
+                columns[name][held_out] = Combiner.fit(kind, scores[whole], labels.is_target[whole]).apply(scores[held_out])
+    return combiners, columns

@@ -1,0 +1,132 @@
+"""From the columns of a recipe's systems to one calibrated log-likelihood ratio, before any limits."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kwfast.backend.conditioning import Conditioning
+from kwfast.backend.fusion import BilinearFusion
+from kwfast.recipes.settings import Recipe
+from kwfast.store.ragged import take
+from kwfast.systems.comparison import Comparison
+from kwfast.systems.enrolments import MEAN
+
+FEWEST_SPEAKERS = 5  # with target trials, to calibrate on
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What is known of a batch of calibration trials."""
+
+    is_target: np.ndarray
+    speakers: np.ndarray  # (T, 2) numbers: the model's and the test's
+    lists: np.ndarray  # the number of the trial list that each came from
+    whole: np.ndarray  # False where a side is an excerpt
+
+    @property
+    def target_speakers(self) -> int:
+        return 0 if self.is_target.all() else len(np.unique(self.speakers[self.is_target, 0]))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each list's targets and its non-targets weigh the same, or its share of targets would leak into the llr."""
+        cells = 2 * self.lists + self.is_target
+        return 1 / np.bincount(cells)[cells]
+
+
+@dataclass(frozen=True)
+class Trials:
+    """A batch of trials as one fusion sees them."""
+
+    columns: dict[str, np.ndarray]
+    classes: np.ndarray
+    circumstances: np.ndarray
+
+    @classmethod
+    def of(cls, fusion: str, columns: Mapping[str, np.ndarray], found: Comparison) -> Self:
+        sides = np.maximum(found.enrolled["sides"][:, MEAN], 1)
+        seconds = np.stack([np.nan_to_num(found.enrolled["seconds"][:, MEAN]) * sides, found.test["seconds"]])
+        enrolled_mic, test_mic = found.enrolled["mic"][:, MEAN], found.test["mic"]
+        crossed = enrolled_mic * (1 - test_mic) + test_mic * (1 - enrolled_mic)
+        circumstances = np.column_stack([1 / sides, *(seconds + 1) ** -0.5, crossed, enrolled_mic * test_mic])
+        return cls(dict(columns), found.classes.get(fusion, np.zeros(len(sides), "U1")), circumstances)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def matrix(self, systems: tuple[str, ...]) -> np.ndarray:
+        return np.array([self.columns[name] for name in systems], np.float64).reshape(len(systems), len(self)).T
+
+    def any_of(self, systems: tuple[str, ...]) -> np.ndarray:
+        return ~np.isnan(self.matrix(systems)).all(axis=1)
+
+
+@dataclass(frozen=True)
+class Fuser:
+    """Fuses `systems`, for the trials in which any of the `needed` ones has a score."""
+
+    systems: tuple[str, ...]
+    needed: tuple[str, ...]
+    fusion: BilinearFusion
+    conditioning: Conditioning
+
+    @classmethod
+    def fit(cls, systems: tuple[str, ...], needed: tuple[str, ...], trials: Trials, labels: Labels) -> Self:
+        scores, whole = trials.matrix(systems), labels.whole
+        fusion = BilinearFusion.fit(
+            scores[whole], labels.is_target[whole], trials.classes[whole], speakers=labels.speakers[whole, 0]
+        )
+        fused = fusion.apply(scores, trials.classes)
+        conditioning = Conditioning.fit(fused, trials.circumstances, labels.is_target, labels.weights, labels.speakers)
+        return cls(systems, needed, fusion, conditioning)
+
+    def apply(self, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+        """Each trial's llr and its standard error."""
+        fused = self.fusion.apply(trials.matrix(self.systems), trials.classes)
+        slopes, offsets = self.conditioning.terms(trials.circumstances)
+        return slopes * fused + offsets, self.conditioning.deviations(fused, trials.circumstances)
+
+    def terms(self, trial: Trials) -> tuple[dict[str, float], float]:
+        """For a batch of one, the weight of each system that is present, and the offset."""
+        present = ~np.isnan(trial.matrix(self.systems)[0])
+        weights, offset = self.fusion.terms(present, str(trial.classes[0]))
+        (slope,), (shift,) = self.conditioning.terms(trial.circumstances)
+        used = {name: slope * weight for name, weight in zip(self.systems, weights, strict=True) if weight}
+        return used, slope * offset + shift
+
+
+def fit_fusers(recipe: Recipe, fusion: str, trials: Trials, labels: Labels) -> tuple[Fuser, ...]:
+    """A fuser for trials with word times, and another, of the systems that need none, for the rest.
+
+    One for which too few speakers have scores is left out.
+    """
+    systems = recipe.fusions[fusion].systems or tuple(recipe.systems)
+    wordless = tuple(
+        name for name in systems if all(recipe.units[u].kind in ("gmm", "external") for u in recipe.systems[name].units)
+    )
+    fusers = []
+    for fused, needed in ((systems, tuple(name for name in systems if name not in wordless)), (wordless, wordless)):
+        scored = np.flatnonzero(trials.any_of(needed))
+        if take(labels, scored[labels.whole[scored]]).target_speakers >= FEWEST_SPEAKERS:
+            fusers.append(Fuser.fit(fused, needed, take(trials, scored), take(labels, scored)))
+    return tuple(fusers)
+
+
+def assigned(fusers: tuple[Fuser, ...], trials: Trials) -> Iterator[tuple[Fuser, np.ndarray]]:
+    """Each fuser with the numbers of the trials that it is the first to fit."""
+    left = np.ones(len(trials), bool)
+    for fuser in fusers:
+        taken = left & trials.any_of(fuser.needed)
+        left &= ~taken
+        if taken.any():
+            yield fuser, np.flatnonzero(taken)
+
+
+def fuse(fusers: tuple[Fuser, ...], trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+    """Each trial's llr and its standard error; both are 0 where there is no evidence."""
+    llr, deviations = np.zeros((2, len(trials)))
+    for fuser, numbers in assigned(fusers, trials):
+        llr[numbers], deviations[numbers] = fuser.apply(take(trials, numbers))
+    return llr, deviations

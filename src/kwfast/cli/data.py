@@ -1,0 +1,137 @@
+"""The commands that make and check a corpus: `prepare` and `check`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from kwfast.corpus.corpus import Corpus
+    from kwfast.formats.problems import Problem
+
+
+class Protocol(StrEnum):
+    usual = "usual"
+    boakye2004 = "boakye2004"
+
+
+def prepare(
+    source: Annotated[
+        Path, typer.Argument(help="A folder for each speaker, a Kaldi directory, NIST lists, LibriSpeech or a corpus.")
+    ],
+    out: Annotated[Path, typer.Option(help="The corpus folder to write. Recordings stay where they are.")],
+    words: Annotated[
+        Path | None,
+        typer.Option(help="A CTM, an MLF, or a folder of word times.", show_default="those beside the recordings"),
+    ] = None,
+    lexicon: Annotated[Path | None, typer.Option(help="Pronunciations: a word, then its phones.")] = None,
+    information: Annotated[
+        Path | None, typer.Option(help="A table with a column `side` and any others of sides.tsv, to add or override.")
+    ] = None,
+    trials: Annotated[Path | None, typer.Option(help="Trials for the eval set, such as VoxCeleb's list.")] = None,
+    background: Annotated[
+        Path | None, typer.Option(help="Another source or corpus, to take the background and dev sets from.")
+    ] = None,
+    channel: Annotated[str | None, typer.Option(help="A or B: the channel of sides that name none.")] = None,
+    protocol: Annotated[
+        Protocol, typer.Option(help="boakye2004: speakers in six splits, and models from 1, 2, 4, 8 and 16 sides.")
+    ] = Protocol.usual,
+    tested_splits: Annotated[
+        str, typer.Option(help="With boakye2004: the dev split, then the eval splits. The others are background.")
+    ] = "1,2,3",
+    same_session: Annotated[
+        bool,
+        typer.Option("--same-session", help="Where a set has no other targets, allow trials within one session."),
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="For sharing out speakers and drawing trials.")] = 0,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace the lists of a corpus in the folder.")] = False,
+) -> None:
+    """Make a corpus folder, with speaker-disjoint sets and trials where the source has none, and check it."""
+    from kwfast.corpus.checks import check_corpus
+    from kwfast.corpus.preparing import Options, prepare_corpus
+
+    splits = tested_splits.replace(",", " ").split()
+    if not splits or not all(split.isdecimal() for split in splits):
+        raise typer.BadParameter("give numbers, as in 1,2,3", param_hint="--tested-splits")
+    if protocol is Protocol.usual and tested_splits != "1,2,3":
+        raise typer.BadParameter("it needs --protocol boakye2004", param_hint="--tested-splits")
+    if protocol is Protocol.boakye2004 and (trials or background):
+        raise typer.BadParameter("it makes its own sets and trials", param_hint="--protocol boakye2004")
+    options = Options(
+        words=words,
+        lexicon=lexicon,
+        information=information,
+        trials=trials,
+        background=background,
+        channel=channel,
+        tested_splits=[int(split) for split in splits] if protocol is Protocol.boakye2004 else [],
+        same_session=same_session,
+        seed=seed,
+        replace=replace,
+    )
+    for note in prepare_corpus(source, out, options):
+        typer.echo(note, err=True)
+    corpus, problems = check_corpus(out)
+    if corpus:
+        _print_summary(corpus)
+    _finish(problems)
+
+
+def check(
+    corpus: Annotated[Path, typer.Argument(help="A corpus folder.")],
+    keywords: Annotated[
+        str | None, typer.Option(help="Words or phrases, between commas.", show_default="the 20 most frequent words")
+    ] = None,
+) -> None:
+    """List every problem of a corpus, and how often its keywords are said. No audio is decoded."""
+    from kwfast.corpus.checks import check_corpus, keyword_coverage
+
+    found, problems = check_corpus(corpus)
+    if found:
+        _print_summary(found)
+        wanted = None if keywords is None else [each for each in keywords.split(",") if each.strip()]
+        if coverage := keyword_coverage(found, wanted):
+            rows = [[*each[:-1], round(each.seconds)] for each in coverage]
+            _print_table(["keyword", "tokens", "in background", "sides", "seconds"], rows)
+    _finish(problems)
+
+
+def _print_summary(corpus: "Corpus") -> None:
+    from kwfast.corpus.corpus import SETS
+
+    rows: list[list] = []
+    for name in SETS:
+        entries = corpus.select(name)
+        speakers = {entry.speaker for entry in entries} - {""}
+        rows.append([name, len(speakers), len(entries), sum(entry.side.has_words for entry in entries)])
+    _print_table(["set", "speakers", "sides", "with words"], rows)
+    rows = []
+    for name, protocols in corpus.conditions.items():
+        for set_name, protocol in protocols.items():
+            labels = protocol.trials["is_target"]
+            targets = "blind" if labels.is_null().all() else labels.sum()
+            rows.append([f"{name} {set_name}", len(protocol.enrolments), len(labels), targets])
+    if rows:
+        _print_table(["condition", "models", "trials", "targets"], rows)
+    if not any(entry.side.has_words for entry in corpus.entries.values()):
+        typer.echo("No side has word times. Keyword systems need them: `kwfast transcribe` makes them.\n")
+
+
+def _print_table(header: list[str], rows: list[list]) -> None:
+    lines = [header, *([cell if isinstance(cell, str) else f"{cell:,}" for cell in row] for row in rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    for name, *cells in lines:
+        typer.echo("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+    typer.echo()
+
+
+def _finish(problems: "list[Problem]") -> None:
+    from kwfast.errors import InputError
+
+    for problem in problems:
+        typer.echo(str(problem))
+    if problems:
+        cure = "; `kwfast run --skip-bad` leaves those sides out" if all(each.side for each in problems) else ""
+        raise InputError(f"the corpus has {len(problems):,} problem{'s' * (len(problems) > 1)}{cure}")
+    typer.echo("No problems.")

@@ -1,0 +1,67 @@
+"""Sharing speakers out among the sets."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from kwfast.corpus.corpus import Entry
+from kwfast.corpus.recordings import recording_keys
+from kwfast.errors import InputError
+
+SPLITS = 6
+
+
+class Speaker(NamedTuple):
+    name: str
+    gender: str
+    sides: int
+    testable: bool  # has sides that can meet in a target trial
+
+
+def speakers_of(entries: Sequence[Entry], *, may_share_sessions: bool, seed: int) -> list[Speaker]:
+    """The known speakers, in a random order that depends only on their names and the seed."""
+    occasions, genders = defaultdict(list), dict[str, str]()
+    for entry, file in zip(entries, recording_keys([entry.side for entry in entries]), strict=True):
+        if entry.speaker:
+            occasions[entry.speaker].append((entry.side.information.get("session", file), file))
+            genders[entry.speaker] = genders.get(entry.speaker) or entry.side.information.get("gender", "")
+    speakers = []
+    for name, sides in sorted(occasions.items()):
+        apart = all(len(set(kind)) > 1 for kind in zip(*sides, strict=True))
+        speakers.append(Speaker(name, genders[name], len(sides), len(sides) > 1 if may_share_sessions else apart))
+    return [speakers[place] for place in np.random.default_rng(seed).permutation(len(speakers))]
+
+
+def share_out(speakers: list[Speaker], sets: Iterable[str], *, has_background: bool) -> dict[str, str]:
+    """A set for each speaker: dev and eval, if they are among `sets`, get a quarter each, and background the rest.
+
+    Tested speakers come in pairs of one gender, so that each has non-target trials.
+    """
+    tested = [name for name in sets if name != "background"]
+    by_gender = defaultdict(list)
+    for speaker in speakers:
+        if speaker.testable:
+            by_gender[speaker.gender].append(speaker.name)
+    pairs = [list(zip(names[::2], names[1::2], strict=False)) for _, names in sorted(by_gender.items())]
+    mixed = [pair for pair in chain.from_iterable(zip_longest(*pairs)) if pair]
+    if not has_background and 2 * len(mixed) == len(speakers):
+        mixed = mixed[:-1]
+    if len(mixed) < len(tested):
+        needed = f"two speakers of one gender for {' and two for '.join(tested)}, each with two recordings"
+        found = f"{len(speakers)} speakers, {sum(speaker.testable for speaker in speakers)} with such recordings"
+        cure = "--same-session lets trials stay within a session or recording"
+        raise InputError(f"a corpus needs a background, {needed} of different sessions; there are {found}. {cure}")
+    each = min(max(1, round(len(speakers) / 8)), len(mixed) // max(1, len(tested)))
+    chosen = {name: tested[place // each] for place, pair in enumerate(mixed[: each * len(tested)]) for name in pair}
+    return {speaker.name: chosen.get(speaker.name, "background") for speaker in speakers}
+
+
+def six_splits(speakers: list[Speaker]) -> dict[str, int]:
+    """A split from 1 to 6 for each speaker, dealt so that the splits have like genders and numbers of sides."""
+    if len(speakers) < 2 * SPLITS:
+        raise InputError(f"six splits need at least {2 * SPLITS} speakers, and there are {len(speakers)}")
+    dealt = sorted(speakers, key=lambda speaker: (speaker.gender, not speaker.testable, -speaker.sides))
+    return {speaker.name: place % SPLITS + 1 for place, speaker in enumerate(dealt)}

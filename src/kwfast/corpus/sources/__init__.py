@@ -1,0 +1,1 @@
+"""The layouts that `kwfast prepare` takes, each read into a draft of a corpus."""

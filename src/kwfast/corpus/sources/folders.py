@@ -1,0 +1,54 @@
+"""Sources whose folders say who speaks: a folder for each speaker, and LibriSpeech."""
+
+import re
+from pathlib import Path
+
+from kwfast.corpus.sources.draft import Draft, composed, name_parts, set_named
+from kwfast.errors import InputError
+from kwfast.formats.audio import AUDIO_SUFFIXES
+from kwfast.formats.features import FEATURE_SUFFIXES
+from kwfast.formats.text import read_text
+
+_WRAPPERS = {"audio", "wav", "wavs", "flac", "sph", "data", "recordings", "speakers"}
+
+
+def read_speaker_folders(source: Path, files: list[Path]) -> Draft:
+    """`[SET/]SPEAKER/[SESSION/]NAME.wav`. Feature files stand in for recordings where there are none."""
+    kind, recordings = "audio", [path for path in files if path.suffix.lower() in AUDIO_SUFFIXES]
+    if not recordings:
+        kind, recordings = "features", [path for path in files if path.suffix.lower() in FEATURE_SUFFIXES]
+    if not recordings:
+        raise InputError(f"holds no sides.tsv, wav.scp, .trn file or recording ({' '.join(AUDIO_SUFFIXES)})", source)
+    places = _unwrapped([[*map(composed, path.relative_to(source).with_suffix("").parts)] for path in recordings])
+    ids = [place[-1] for place in places]
+    if len({*ids}) < len(ids):
+        ids = ["/".join(place) for place in places]
+    sets = [""] * len(places)
+    if all(len(place) > 2 and len(name_parts(place[0])) == 1 and set_named(place[0]) for place in places):
+        sets, places = [set_named(place[0]) for place in places], _unwrapped([place[1:] for place in places])
+    draft = Draft()
+    for side_id, path, set_name, (*folders, _) in zip(ids, recordings, sets, places, strict=True):
+        session = "/".join(folders[:2]) if len(folders) > 1 else ""
+        draft.add(side_id, source, **{kind: str(path)}, speaker="".join(folders[:1]), set=set_name, session=session)
+    return draft
+
+
+def _unwrapped(places: list[list[str]]) -> list[list[str]]:
+    while all(len(place) > 1 and place[0].lower() in _WRAPPERS for place in places):
+        places = [place[1:] for place in places]
+    return places
+
+
+def read_librispeech(source: Path, files: list[Path]) -> Draft:
+    """`SUBSET/SPEAKER/CHAPTER/SPEAKER-CHAPTER-NUMBER.flac`. A chapter is a session."""
+    genders = {}
+    for path in [source.parent / "SPEAKERS.TXT", *files]:
+        if path.name == "SPEAKERS.TXT" and path.exists():
+            genders |= dict(re.findall(r"^(\d+) *\| *([FM]) *\|", read_text(path), re.MULTILINE))
+    draft = Draft()
+    for path in files:
+        if path.suffix.lower() in AUDIO_SUFFIXES and (named := re.fullmatch(r"((\d+)-\d+)-\d+", path.stem)):
+            subset = set_named("".join(path.relative_to(source).parts[-4:-3]))
+            cells = {"gender": genders.get(named[2], "").lower(), "language": "eng", "session": named[1]}
+            draft.add(path.stem, source, audio=str(path), speaker=named[2], set=subset, **cells)
+    return draft

@@ -1,0 +1,74 @@
+"""Where work runs: this process's threads, and any executor that the user brings, such as Dask's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before threadpoolctl looks)
+from rich.console import Console
+from rich.progress import Progress
+from threadpoolctl import threadpool_limits
+
+from kwfast.acoustic.threads import thread_count
+from kwfast.errors import KwfastError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Workers:
+    threads: int
+    local: Executor
+    remote: Executor | None
+    console: Console
+
+    def say(self, message: str) -> None:
+        self.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def map(
+        self, label: str, function: Callable[[Task], Result], tasks: Sequence[Task], *, anywhere: bool = False
+    ) -> list[Result]:
+        """The results, in order. Tasks that may run `anywhere` must pickle, and find the same files there."""
+        if not tasks:
+            return []
+        executor = self.remote if anywhere and self.remote else self.local
+        bar = Progress(console=self.console, transient=True, disable=not self.console.is_terminal)
+        with threadpool_limits(1, "blas"), bar:
+            futures = [executor.submit(function, task) for task in tasks]
+            try:
+                return [future.result() for future in bar.track(futures, description=label)]
+            finally:
+                for future in futures:
+                    future.cancel()
+
+    def delegate(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Call a function on the user's executor, if there is one, from inside a local task."""
+        return function(*arguments) if self.remote is None else self.remote.submit(function, *arguments).result()
+
+
+@contextmanager
+def working(n_threads: int | None, executor: Executor | None, progress: bool) -> Iterator[Workers]:
+    threads = thread_count(n_threads)
+    with ThreadPoolExecutor(threads) as local, threadpool_limits(threads, "blas"):
+        yield Workers(threads, local, executor, Console(stderr=True, quiet=not progress))
+
+
+@contextmanager
+def dask_executor(scheduler: str | None) -> Iterator[Executor | None]:
+    """An executor on the Dask scheduler at this address; None without one."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise KwfastError("--scheduler needs Dask: install kwfast with its dask extra") from None
+    try:
+        client = Client(scheduler)
+    except (OSError, ValueError) as error:
+        raise KwfastError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)

@@ -1,0 +1,1 @@
+"""Recipes: which systems a model has, and how they are fused."""

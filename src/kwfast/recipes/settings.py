@@ -1,0 +1,77 @@
+"""What a recipe may say. docs/recipes.md explains each setting; None means that it follows from the data."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from kwfast.frontend.features import FrontEnd
+
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Names = Annotated[tuple[str, ...], Meta(min_length=1)]
+
+
+class Units(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What is measured in each side."""
+
+    kind: Literal["keywords", "words", "gmm", "ngrams", "external"]
+    frontends: tuple[str, ...] = ()  # the first one aligns the words for all
+    keywords: tuple[str, ...] = ()
+    keyword_count: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    gaussians: Annotated[int, Meta(ge=1, le=8192)] | None = None
+    alignment: Literal["baum-welch", "viterbi"] = "viterbi"
+    vocabulary: Annotated[int, Meta(ge=1, le=10**6)] = 20_000
+    beam: Annotated[float, Meta(ge=0, lt=1)] = 1e-3
+    file: str | None = None
+
+
+class System(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How measurements become a column of scores."""
+
+    units: Names
+    weights: dict[str, Positive] = {}
+    tau: Positive = 16.0
+    scaling: Literal["kl", "rank", "none"] = "kl"
+    length_norm: bool = False
+    nap: Literal["none", "all", "tel", "by_channel", "tel_or_mic"] = "none"
+    corank: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    scorer: Literal["svm", "cosine", "likelihood"] = "svm"
+    pooled: bool = False
+    C: Positive = 1.0
+    cost_factor: Positive = 1.0
+    kernel: Literal["linear", "poly", "rbf"] = "linear"
+    degree: Annotated[int, Meta(ge=1, le=10)] = 3
+    gamma: Positive | None = None
+    combiner: Literal["linear", "maxent", "svm"] | None = None  # with one, each keyword has an SVM of its own
+    top: Annotated[int, Meta(ge=1, le=8192)] = 5
+    norm: Literal["none", "z", "t", "s"] = "none"
+    english_only: bool = False
+
+
+class Fusion(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How columns become one log-likelihood ratio. The fusion named "llr" is the result; others are submissions."""
+
+    systems: tuple[str, ...] = ()  # all
+    classes: Literal["12", "4"] | tuple[str, ...] = ()
+    nist: tuple[str, str] = ("short2", "short3")  # the training and test conditions that a submission names
+
+
+class Background(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How much of the background set is used. These caps bound the memory of a run."""
+
+    frames: Count = 600_000
+    impostors: Count = 4500
+    nap: Count = 6000
+    cohort: Count = 300
+    warps: Annotated[tuple[Annotated[float, Meta(ge=0.7, le=1.4)], ...], Meta(max_length=8)] = ()
+
+
+class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str = "custom"
+    rate: Annotated[int, Meta(ge=4000, le=48_000)] | None = None
+    background: Background = Background()
+    frontends: dict[str, FrontEnd] = {}
+    units: dict[str, Units] = {}
+    systems: dict[str, System] = {}
+    fusions: dict[str, Fusion] = {}
+    conditions: dict[str, dict[str, Any]] = {}  # overrides, in the recipe's own layout

@@ -1,0 +1,55 @@
+"""Finished work, kept under a key that names all it depends on. An entry that is damaged counts as not there."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import xxhash
+
+from kwfast import __version__
+from kwfast.formats.atomic import replacing
+
+Record = TypeVar("Record")
+_CHECKSUM_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Entries are MessagePack, which opens ten times faster than HDF5. No other release of kwfast reads them."""
+
+    folder: Path
+
+    def kept(self, key: str, record_type: type[Record], compute: Callable[[], Record]) -> Record:
+        """The entry for `key`, computed and written first if need be."""
+        path = self.folder / key
+        content = memoryview(path.read_bytes() if path.exists() else b"")
+        if content[:_CHECKSUM_BYTES] == _checksum(content[_CHECKSUM_BYTES:]):
+            return msgspec.msgpack.decode(content[_CHECKSUM_BYTES:], type=record_type, dec_hook=_unpack)
+        record = compute()
+        packed = msgspec.msgpack.encode(record, enc_hook=_pack)
+        with replacing(path, private=True, durable=False) as temporary, temporary.open("wb") as file:
+            file.writelines([_checksum(packed), packed])
+        return record
+
+    def keep_only(self, keys: Collection[str]) -> None:
+        for path in self.folder.glob("*"):
+            if path.name not in keys:
+                path.unlink()
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return xxhash.xxh3_64_digest(content, seed=xxhash.xxh3_64_intdigest(__version__.encode()))
+
+
+def _pack(value: np.ndarray | np.generic) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.dtype.str, value.shape, np.ravel(value).view(np.uint8).data
+
+
+def _unpack(_: type, packed: tuple[str, list[int], bytes]) -> np.ndarray:
+    dtype, shape, content = packed
+    return np.frombuffer(content, dtype).reshape(shape)

@@ -1,0 +1,1 @@
+"""What trained systems do with a side: hear it, measure it, enrol it and score it."""

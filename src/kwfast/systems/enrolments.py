@@ -1,0 +1,69 @@
+"""Enrolled speakers, as batches that `store.ragged` can split and join."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kwfast.backend.machine import Planes
+from kwfast.frontend.fingerprint import FingerprintIndex
+from kwfast.store.ragged import Ragged
+
+LOWEST, MEAN, HIGHEST = range(3)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What is kept of each speaker's sides: enough to train them again, with more sides or fewer impostors."""
+
+    examples: dict[str, Ragged]  # for each scorer, a row for each side
+    present: dict[str, Ragged]
+    facts: dict[str, Ragged]
+    information: Ragged  # a JSON object for each side
+    recordings: Ragged  # the digests of the sides, and of any copies of them in the background
+    fingerprints: Ragged
+
+
+@dataclass(frozen=True)
+class Enrolments:
+    samples: Samples
+    planes: dict[str, tuple[Planes, ...]]
+    spreads: dict[str, np.ndarray]  # for Z-norm
+
+    def __len__(self) -> int:
+        return len(self.samples.information)
+
+    @cached_property
+    def audio(self) -> FingerprintIndex:
+        return FingerprintIndex([self.samples.fingerprints[speaker] for speaker in range(len(self))])
+
+    @cached_property
+    def holders(self) -> dict[str, list[int]]:
+        """The speakers enrolled on each recording."""
+        holders: dict[str, list[int]] = {}
+        for speaker in range(len(self)):
+            for digest in self.samples.recordings[speaker].tolist():
+                holders.setdefault(digest, []).append(speaker)
+        return holders
+
+    @cached_property
+    def kinds(self) -> tuple[list[list[dict[str, str]]], np.ndarray]:
+        """The different lists of side information, and each speaker's number among them."""
+        numbers: dict[tuple[str, ...], int] = {}
+        sides = self.samples.information
+        index = [numbers.setdefault(tuple(sorted(set(sides[i]))), len(numbers)) for i in range(len(self))]
+        return [list(map(json.loads, kind)) for kind in numbers], np.array(index)
+
+    @cached_property
+    def summary(self) -> dict[str, np.ndarray]:
+        """The lowest, mean and highest value (speakers, 3) of each fact, over the sides with speech, and their count."""
+        seconds = self.samples.facts["seconds"]
+        firsts, spoken = seconds.offsets[:-1], seconds.values > 0
+        summary = {"sides": np.repeat(np.add.reduceat(spoken, firsts, dtype=np.float32)[:, None], 3, axis=1)}
+        for name, fact in self.samples.facts.items():
+            values = np.where(spoken, fact.values, np.nan)
+            counts = np.add.reduceat(~np.isnan(values), firsts, dtype=np.float32)
+            means = np.add.reduceat(np.nan_to_num(values), firsts) / np.where(counts > 0, counts, np.nan)
+            summary[name] = np.stack([np.fmin.reduceat(values, firsts), means, np.fmax.reduceat(values, firsts)], axis=1)
+        return summary
