@@ -5,6 +5,8 @@ mixtures are summed by whole rows. Tokens of similar length advance together, a 
 floored, because denormal numbers are slow. Like kwfast's own packing, a model's table is built once, untimed.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 NEVER = np.float32(-1e30)
@@ -193,7 +195,7 @@ class NumpyPool:
 def sweep(densities, stay, leave):
     """Turns log-densities (T, S, tokens) into forward scores, in place."""
     densities[0, 1:] = NEVER
-    for before, now in zip(densities, densities[1:], strict=False):
+    for before, now in pairwise(densities):
         arriving = before + stay
         log_add_into(arriving[1:], before[:-1] + leave[:-1])
         now += arriving

@@ -127,7 +127,11 @@ def test_beside_hmmlearn(race, kernel):
 @pytest.mark.parametrize("layout", ["float64", "every other row", "column-major"])
 def test_awkward_input(race, layout):
     pool, frames, tokens = keyword(HEADLINE, 3000)
-    arrange = {"float64": np.float64, "every other row": lambda x: x.repeat(2, 0)[::2], "column-major": np.asfortranarray}
+    arrange = {
+        "float64": np.float64,
+        "every other row": lambda x: x.repeat(2, 0)[::2],
+        "column-major": np.asfortranarray,
+    }
     contenders = rivals("Baum-Welch", pool, arrange[layout](frames), tokens)
     race(f"Baum-Welch, {layout}", contenders, work=len(frames), unit="frames", targets={NUMPY: 2})
 
@@ -145,7 +149,14 @@ def test_a_million_tokens(race):
         "kwfast": partial(pool.statistics, frames, tokens, n_threads=1),
         NUMPY: partial(NumpyPool(pool).baum_welch, frames, tokens),
     }
-    race("Baum-Welch, a million tokens", contenders, work=tokens.lengths.sum(), unit="frames", targets={NUMPY: 2}, rounds=1)
+    race(
+        "Baum-Welch, a million tokens",
+        contenders,
+        work=tokens.lengths.sum(),
+        unit="frames",
+        targets={NUMPY: 2},
+        rounds=1,
+    )
 
 
 @pytest.mark.parametrize("gaussians", [64, 512, 2048])
@@ -166,7 +177,10 @@ def test_gmm_statistics(race, gaussians):
 @pytest.mark.parametrize("shape", [(120, 4, 40), (120, 16, 40), (999, 8, 40)], ids=named)
 def test_aligning_the_words_of_a_side(race, shape):
     pool, tokens, frames, _ = words(shape, 300)
-    ours, theirs = partial(pool.viterbi, frames, tokens, n_threads=1), partial(NumpyPool(pool).word_viterbi, frames, tokens)
+    ours, theirs = (
+        partial(pool.viterbi, frames, tokens, n_threads=1),
+        partial(NumpyPool(pool).word_viterbi, frames, tokens),
+    )
     assert_allclose(ours()[0], theirs()[0], rtol=1e-5)
     stage = f"Viterbi over a side's words, {named(shape)}"
     race(stage, {"kwfast": ours, NUMPY: theirs}, work=len(frames), unit="frames", targets={NUMPY: 2}, rounds=10)
@@ -220,7 +234,12 @@ def test_map(race):
 def test_training(figure, alignment):
     _, tokens, frames, _ = words((120, 8, 40), 15_000)
     train = partial(train_pool, frames, tokens, 120, 8, alignment=alignment, n_threads=1)
-    figure(f"training 120 x 8 x 40 on {len(frames):,} frames, {alignment}", *best_seconds(train, rounds=2), "s", at_most=1.5)
+    figure(
+        f"training 120 x 8 x 40 on {len(frames):,} frames, {alignment}",
+        *best_seconds(train, rounds=2),
+        "s",
+        at_most=1.5,
+    )
 
 
 @pytest.mark.skipif(not has_openmp() or thread_count() < 2, reason="needs OpenMP and two cores")
@@ -243,7 +262,10 @@ def test_our_numpy_is_no_slower_than_the_reference_numpy(figure, kernel):
     model = pool.weights, pool.means, pool.variances, pool.self_loops
     if kernel in KERNELS:
         mode = {"Baum-Welch": "statistics"}.get(kernel, kernel.lower())
-        pair = partial(reference["hmm"], model, frames, tokens.lengths, mode), rivals(kernel, pool, frames, tokens)[NUMPY]
+        pair = (
+            partial(reference["hmm"], model, frames, tokens.lengths, mode),
+            rivals(kernel, pool, frames, tokens)[NUMPY],
+        )
     else:
         pair = partial(reference["gmm_statistics"], model, frames), partial(NumpyPool(pool).mixture_sums, frames)
     with threadpool_limits(1):

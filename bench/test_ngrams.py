@@ -181,4 +181,6 @@ def test_loop_counts(race):
     }
     assert_same_counts(*(count() for count in contenders.values()))
     work = np.ptp(SPANS, axis=1).sum()
-    race("N-gram counts from the open loop", contenders, work=work, unit="frames", targets={"tuned NumPy": 2}, rounds=15)
+    race(
+        "N-gram counts from the open loop", contenders, work=work, unit="frames", targets={"tuned NumPy": 2}, rounds=15
+    )
