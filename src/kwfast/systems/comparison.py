@@ -8,7 +8,7 @@ import numpy as np
 from kwfast.backend.arrays import members
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.frontend.speech import covered, runs
-from kwfast.pipeline.trial_classes import trial_classes
+from kwfast.systems.trial_classes import trial_classes
 from kwfast.store.ragged import join, take
 from kwfast.systems.cohort import normalised
 from kwfast.systems.engine import Engine

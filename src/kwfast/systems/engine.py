@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kwfast.backend.machine import Delegate, call_here
 from kwfast.frontend.fingerprint import FingerprintIndex
-from kwfast.pipeline.trial_classes import is_english
+from kwfast.systems.trial_classes import is_english
 from kwfast.recipes.settings import Recipe
 from kwfast.store.ragged import Ragged
 from kwfast.store.shards import Rows

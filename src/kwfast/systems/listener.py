@@ -69,7 +69,7 @@ class Listener:
     pitch: bool
 
     def cache_key(self, side: Side) -> str:
-        spectra = sorted({(frontend.spectrum, frontend.cepstra) for frontend in self.frontends})
+        spectra = sorted({frontend.spectrum for frontend in self.frontends})
         return identity(side.recording_digest(), side.kept_spans(), self.rate, spectra, self.pitch)
 
     def check(self, side: Side) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kwfast.errors import InputError
-from kwfast.pipeline.trial_classes import is_english, trial_classes
+from kwfast.systems.trial_classes import is_english, trial_classes
 
 TEL, MIC = {"gender": "f", "channel_type": "tel"}, {"gender": "f", "channel_type": "mic"}
 
