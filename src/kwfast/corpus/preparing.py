@@ -201,9 +201,9 @@ def _shared_words(draft: Draft, sides: dict[str, Side], out: Path) -> dict[str, 
         if not isinstance(transcripts, Transcripts):
             raise InputError("holds one recording's words; give a folder of such files, a CTM or an MLF", path)
         for side_id, side in sides.items():
-            if side_id not in words and not side.has_words:
-                if found := finder.find(transcripts, side_id, draft.aliases.get(side_id, ())):
-                    words[side_id] = _own_words(found, side)
+            lacking = side_id not in words and not side.has_words
+            if lacking and (found := finder.find(transcripts, side_id, draft.aliases.get(side_id, ()))):
+                words[side_id] = _own_words(found, side)
     if draft.word_files and not words and not any(side.has_words for side in sides.values()):
         raise InputError("names no side or recording of the source", draft.word_files[0])
     return words

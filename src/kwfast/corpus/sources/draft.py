@@ -46,7 +46,7 @@ class Draft:
         by_file, by_speaker = defaultdict(list), defaultdict(list)
         for side_id, row in self.rows.items():
             by_speaker[row.get("speaker")].append(side_id)
-            parts = composed(str(row.get("audio") or row.get("features"))).split(os.sep)
+            parts = Path(composed(str(row.get("audio") or row.get("features")))).parts
             for depth in range(1, 5):
                 by_file["/".join(parts[-depth:])].append(side_id)
 

@@ -41,7 +41,7 @@ def _unwrapped(places: list[list[str]]) -> list[list[str]]:
 
 def read_librispeech(source: Path, files: list[Path]) -> Draft:
     """`SUBSET/SPEAKER/CHAPTER/SPEAKER-CHAPTER-NUMBER.flac`. A chapter is a session."""
-    genders = {}
+    genders: dict[str, str] = {}
     for path in [source.parent / "SPEAKERS.TXT", *files]:
         if path.name == "SPEAKERS.TXT" and path.exists():
             genders |= dict(re.findall(r"^(\d+) *\| *([FM]) *\|", read_text(path), re.MULTILINE))

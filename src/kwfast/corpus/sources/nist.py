@@ -36,7 +36,7 @@ def read_nist(source: Path, files: list[Path]) -> Draft:
     models = {path: read_models(path) for path in files if plain_suffix(path) == ".trn"}
     keys = [path for path in files if _is_key(path, source)]
     labels = _labels(keys)
-    draft, sets, genders = Draft(), {}, {}
+    draft, sets, genders = Draft(), dict[str, str](), dict[str, str]()
     links = [labels.filter("is_target").select(_PAIR)]
     for path, frame in models.items():
         if set_of(path) == "background":
