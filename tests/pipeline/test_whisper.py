@@ -64,6 +64,12 @@ def test_the_missing_extra_is_named(monkeypatch):
 
 @pytest.mark.skipif(not (find_spec("torch") and find_spec("transformers")), reason="needs the transcribe extra")
 def test_a_real_model_finds_the_words_of_a_forced_alignment(shared, tmp_path, capsys):
+    from transformers import AutoConfig
+
+    try:
+        AutoConfig.from_pretrained("openai/whisper-tiny")
+    except OSError:
+        pytest.skip("the model is not cached, and the hub is out of reach")
     aligned = read_corpus(shared / "libri-sides").select("background")[0].side
     (tmp_path / "sides.tsv").write_text(f"side\taudio\tspeaker\tset\tend\none\t{aligned.path}\tx\tbackground\t10\n")
     with pytest.raises(InputError, match="cannot be loaded as a Whisper model"):

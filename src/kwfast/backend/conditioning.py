@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from kwfast.backend.logistic import fit_logistic
 
@@ -24,7 +23,12 @@ class Conditioning:
 
     @classmethod
     def fit(
-        cls, scores: np.ndarray, circumstances: np.ndarray, is_target: np.ndarray, weights: np.ndarray, pairs: np.ndarray
+        cls,
+        scores: np.ndarray,
+        circumstances: np.ndarray,
+        is_target: np.ndarray,
+        weights: np.ndarray,
+        pairs: np.ndarray,
     ) -> Self:
         """Fit on roughly calibrated scores (T,), circumstances (T, F) with NaN for unknown, and speakers (T, 2)."""
         seen = np.where(np.isnan(circumstances).all(axis=0), 0, circumstances).astype(np.float64)
@@ -38,12 +42,12 @@ class Conditioning:
 
         # The sandwich estimate, with speakers as the independent units.
         shares = weights / (2 * np.bincount(is_target, weights)[is_target.astype(np.intp)])
-        belief = expit(design @ coefficients)
+        belief = (1 + np.tanh(design @ coefficients / 2)) / 2
         inverse = np.linalg.inv((design.T * (shares * belief * (1 - belief))) @ design + np.diag(penalty))
         pulls = design.T * (shares * (belief - is_target))
-        by_speaker = np.array(
-            [np.bincount(pairs[:, 0], pull, speakers[-1] + 1) + np.bincount(pairs[:, 1], pull * ~is_target, speakers[-1] + 1) for pull in pulls]
-        )[:, speakers]  # fmt: skip
+        models, tests, count = pairs[:, 0], pairs[:, 1], speakers[-1] + 1
+        sums = [np.bincount(models, pull, count) + np.bincount(tests, pull * ~is_target, count) for pull in pulls]
+        by_speaker = np.array(sums)[:, speakers]
         spread = np.cov(by_speaker) * len(speakers) + np.diag(penalty) / len(speakers)
         return cls(bounds, blank.centres, blank.scales, coefficients, inverse @ spread @ inverse)
 

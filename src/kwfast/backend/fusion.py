@@ -124,7 +124,7 @@ class _Trials:
     shrinkage: float
 
     def suffice(self, rows: Indices) -> bool:
-        return _LEAST_TRIALS <= np.count_nonzero(self.labels[rows]) <= len(rows) - _LEAST_TRIALS
+        return _LEAST_TRIALS <= int(np.count_nonzero(self.labels[rows])) <= len(rows) - _LEAST_TRIALS
 
     def refit(self, features: Doubles, rows: Indices, parent: Doubles, precision: float) -> Doubles:
         """The fuser of these rows, shrunk toward `parent`. Their share of targets does not leak into its offset."""

@@ -50,7 +50,7 @@ def fit_logistic(
     def expansion(point: Doubles) -> tuple[float, Doubles, Doubles]:
         loss, gradient, hessian = _expand_loss(columns, signs, shares, point, math.log(prior / (1 - prior)))
         pull = penalties * (point - origin)
-        return loss + pull @ (point - origin) / 2, gradient + pull, hessian + np.diag(penalties)
+        return loss + float(pull @ (point - origin)) / 2, gradient + pull, hessian + np.diag(penalties)
 
     point = origin
     loss, gradient, hessian = expansion(point)

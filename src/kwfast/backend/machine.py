@@ -107,7 +107,7 @@ class Machine:
         positives = Ragged(self.project(examples.values)[0], examples.offsets)
         if self.rule.pooled or not self.rule.svm:
             positives = self._pool(positives)
-        heard = np.flatnonzero(positives.sizes) if len(self.usable) or not self.rule.svm else np.zeros(0, np.intp)
+        heard = np.flatnonzero(positives.sizes).tolist() if len(self.usable) or not self.rule.svm else []
         own = np.full(len(positives.values), 0 if self.rule.svm else 1, np.float32)
         weights = np.zeros((len(positives), len(impostors) if self.rule.svm else 0), np.float32)
         biases = np.full(len(positives), np.nan)
@@ -125,7 +125,8 @@ class Machine:
                 own[positives.offsets[i] : positives.offsets[i + 1]] = solution.positive_weights
                 weights[i, self.usable[solution.support]] = solution.impostor_weights * self.scales[solution.support]
                 biases[i] = solution.bias
-        support = Ragged.of([np.flatnonzero(row).astype(np.int32) for row in weights])
+        supporting = weights != 0
+        support = Ragged.sized(supporting.nonzero()[1].astype(np.int32), supporting.sum(axis=1))
         own_weights = Ragged(own, positives.offsets)
         if self.rule.kernel.name != "linear":
             weights[:, self.usable] /= self.scales
@@ -152,7 +153,7 @@ class Machine:
         return own + _paired_products(weights, to_impostors, targets, tests) + planes.biases[targets]
 
     def _pool(self, positives: Ragged) -> Ragged:
-        heard = np.flatnonzero(positives.sizes)
+        heard = np.flatnonzero(positives.sizes).tolist()
         means = np.array([positives[i].mean(axis=0) for i in heard], np.float32).reshape(-1, positives.values.shape[1])
         if self.rule.length_norm:
             means *= inverse_lengths(squared_lengths(means))[:, None]
@@ -181,9 +182,12 @@ def _solve(
 
 def _weighted_sums(weights: np.ndarray, support: Ragged, impostors: np.ndarray) -> np.ndarray:
     """`weights @ impostors`, reading only the support vectors when they are few."""
-    if len(support.values) < len(impostors) or not weights.size:
-        return np.stack([row[support[i]] @ impostors[support[i]] for i, row in enumerate(weights)])
-    return weights @ impostors
+    if len(support.values) >= len(impostors) > 0:
+        return weights @ impostors
+    sums = np.empty((len(weights), impostors.shape[1]), impostors.dtype)
+    for i, row in enumerate(weights):
+        sums[i] = row[support[i]] @ impostors[support[i]]
+    return sums
 
 
 def _paired_products(a: np.ndarray, b: np.ndarray, in_a: np.ndarray, in_b: np.ndarray) -> np.ndarray:

@@ -81,11 +81,12 @@ def _thresholds(targets: Floats, costs: Costs) -> Floats:
 
 def _merged(
     values: Floats, cells: NDArray, models: NDArray, tests: NDArray, speakers: int
-) -> tuple[NDArray, ...]:
+) -> tuple[Floats, NDArray, NDArray, NDArray]:
     """The trials of each cell and pair of speakers as one, so that a resample has fewer to go through."""
     pairs = np.minimum(models, tests) * speakers + np.maximum(models, tests)
     keys, members = np.unique(cells.astype(np.int64) * speakers**2 + pairs, return_inverse=True)
-    return np.bincount(members, values), keys // speakers**2, *np.divmod(keys % speakers**2, speakers)
+    cells, pairs = np.divmod(keys, speakers**2)
+    return np.bincount(members, values).astype(np.float64), cells, pairs // speakers, pairs % speakers
 
 
 def _measures(counts: Floats, losses: Floats, thresholds: Floats, costs: Costs) -> dict[str, Floats]:
