@@ -1,7 +1,8 @@
-"""Splits lines of HTK's `name=value` fields into a table. A lattice can hold millions of them."""
+"""Splits lines into fields: HTK's `name=value`, and the columns of a CTM. Either file can hold millions of lines."""
 
 from libc.math cimport NAN, isfinite, pow
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcmp
 
 import numpy as np
 
@@ -35,14 +36,14 @@ cdef inline const char* value_end(const char* value) noexcept nogil:
     return at
 
 
-cdef inline double decimal(const char* at, const char* end) noexcept nogil:
+cdef inline double decimal(const char* at, const char* end, char point=c'.') noexcept nogil:
     """The number spelled between two pointers, or NaN. Unlike strtod, this ignores the locale."""
     cdef double digits = 0, exponent = 0, sign = -1 if at[0] == c'-' else 1, exponent_sign
     cdef Py_ssize_t count = 0, decimals = 0
     at += at[0] == c'-' or at[0] == c'+'
     while is_digit(at[0]):
         digits, at, count = 10 * digits + (at[0] - c'0'), at + 1, count + 1
-    at += at[0] == c'.'
+    at += at[0] == point
     while is_digit(at[0]):
         digits, at, decimals = 10 * digits + (at[0] - c'0'), at + 1, decimals + 1
     if at[0] == c'e' or at[0] == c'E':
@@ -112,3 +113,53 @@ def read_fields(bytes text, spellings, Py_ssize_t max_rows):
             value = first + <Py_ssize_t>table[0, row]
             table[0, row] = words.setdefault(value[:value_end(value) - value], len(words))
     return np.asarray(table)[:, :rows], list(words), np.asarray(lines)[:rows]
+
+
+def read_columns(bytes text, bytes kinds, bytes point, Py_ssize_t max_rows):
+    """The first blank-separated fields of each line that has any, as far as `max_rows`.
+
+    `kinds` has a letter for each column: `w` for words, `n` for numbers with the decimal mark `point`. Returns
+    (columns, rows) indices into each column's distinct words; those words, which start with "" for an absent field
+    or a finite number; the (columns of kind `n`, rows) numbers, NaN where there is none; and each row's line, from 1.
+    """
+    cdef Py_ssize_t width = len(kinds), rows = 0, line = 1, column, numeric
+    cdef int32_t[:, ::1] codes = np.zeros((width, max_rows), np.int32)
+    cdef double[:, ::1] numbers = np.full((kinds.count(b"n"), max_rows), np.nan)
+    cdef Py_ssize_t[::1] lines = np.empty(max_rows, np.intp)
+    cdef list words = [{b"": 0} for _ in range(width)], above = [b""] * width
+    cdef int32_t[::1] code_above = np.zeros(width, np.int32)
+    cdef const char* kind = kinds
+    cdef const char* at = text  # bytes end in a zero, which stops every scan
+    cdef const char* field
+    cdef char mark = point[0]
+    cdef double number
+    cdef bytes word
+    cdef dict known
+    while at[0] and rows < max_rows:
+        if is_blank(at[0]):
+            line += at[0] == c'\n'
+            at += 1
+            continue
+        numeric = 0
+        for column in range(width):
+            while at[0] and at[0] != c'\n' and is_blank(at[0]):
+                at += 1
+            field = at
+            while not is_blank(at[0]):
+                at += 1
+            if kind[column] == c'n':
+                number, numeric = decimal(field, at, mark), numeric + 1
+                if isfinite(number):
+                    numbers[numeric - 1, rows] = number
+                    continue
+            word = above[column]
+            if len(word) != at - field or memcmp(<const char*>word, field, at - field):  # most repeat the line above
+                word, known = field[:at - field], words[column]
+                above[column], code_above[column] = word, known.setdefault(word, len(known))
+            codes[column, rows] = code_above[column]
+        lines[rows] = line
+        rows += 1
+        while at[0] and at[0] != c'\n':
+            at += 1
+    distinct = [[word.decode() for word in known] for known in words]
+    return np.asarray(codes)[:, :rows], distinct, np.asarray(numbers)[:, :rows], np.asarray(lines)[:rows]

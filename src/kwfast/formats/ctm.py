@@ -1,43 +1,62 @@
 """NIST's time-marked words: `file channel start duration word`, then fields that kwfast passes over."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
-import polars as pl
 
+from kwfast._ext.fields import read_columns
+from kwfast.errors import InputError
 from kwfast.formats.atomic import replacing
-from kwfast.formats.problems import Report, refuse
-from kwfast.formats.tables import Table, split_rows
-from kwfast.formats.text import PathLike, read_text
+from kwfast.formats.problems import Problem, Report, refuse, report_rows
+from kwfast.formats.text import MISSING, PathLike, read_text
 from kwfast.formats.transcript import Transcript, Transcripts, recording_name
 
+MAX_LINES = 100_000_000
+
 _TAGS = re.compile(r"(?<!\\);.*")
+_FIRST_FRACTION = re.compile(rb"^(?![ \t]*+;;)[ \t]*+(?:\S++[ \t]++){2,3}[0-9]*+([.,])[0-9]", re.MULTILINE)
 _LAYOUT = "a CTM line is `file channel start duration word`"
+_BEGIN, _OTHER, _END = 1, 2, 3
+_MARKERS = {"<ALT_BEGIN>": _BEGIN, "<ALT>": _OTHER, "<ALT_END>": _END}
 
 
 def read_ctm(path: PathLike, exact: Collection[str] = (), report: Report = refuse) -> Transcripts:
     """Every transcript in a CTM, as slices of a few arrays. Of alternatives, the first is taken."""
-    table = split_rows(read_text(path), " ", 5, path, quotes=False, report=report)
-    table = table.filter(~table.frame["1"].str.starts_with(";;").fill_null(False))
-    table = table.reject(
-        table.frame.select(pl.any_horizontal(pl.all().is_null())).to_series(), f"too few fields: {_LAYOUT}"
-    )
-    table = _first_alternatives(table).with_numbers("3").with_numbers("4")
-    table = table.reject(table.frame["4"] < 0, "the duration {} is negative", table.frame["4"])
+    codes, (names, labels, *odd_times, words), (start, duration), lines = _columns(path)
+    name_of, label_of, *odd_time_of, word_of = codes
+    marker = np.array([_MARKERS.get(word.upper(), 0) for word in words], np.int8)[word_of]
+    kept = np.array([not name.startswith(";;") for name in names])[name_of]
+
+    def reject(faulty: np.ndarray, describe: Callable[[int], str]) -> None:
+        rows = np.flatnonzero(faulty & kept)
+        report_rows(rows, lambda row: Problem(describe(row), path, int(lines[row])), report)
+        kept[rows] = False
+
+    def reject_times(cells: list[str], cell_of: np.ndarray) -> None:
+        faulty = np.array([cell.lower() not in ("", "*", *MISSING) for cell in cells])[cell_of]
+        reject(faulty, lambda row: f"{cells[cell_of[row]]!r} is not a plain number of seconds: {_LAYOUT}")
+
+    reject(word_of == 0, lambda row: f"too few fields: {_LAYOUT}")
+    for column in zip(odd_times, odd_time_of, strict=True):
+        reject_times(*column)
+    reject(duration < 0, lambda row: f"the duration {duration[row]} is negative")
 
     transcripts = Transcripts(path, exact)
-    names, name_of = _distinct(table.frame["1"])
-    labels, label_of = _distinct(table.frame["2"])
-    words, word_of = _distinct(table.frame["5"])
     keys, key_of = np.unique(np.array([transcripts.key(name) for name in names], object), return_inverse=True)
     channels, channel_of = np.unique(np.array([label.lower() for label in labels], object), return_inverse=True)
     streams = key_of[name_of] * len(channels) + channel_of[label_of]
-    order = np.argsort(streams, kind="stable")
-    streams, lines = streams[order], table.lines.to_numpy()[order]
+    order = np.flatnonzero(kept)
+    order = order[np.argsort(streams[order], kind="stable")]
+    if marker.any():
+        chosen, unclosed = _first_alternatives(marker[order], streams[order])
+        reject(np.isin(np.arange(len(kept)), order[unclosed]), lambda row: "these alternatives have no <ALT_END>")
+        order = order[chosen]
+
     text = np.array([_TAGS.sub("", word).replace("\\;", ";") for word in words], object)[word_of[order]]
-    start = table.frame["3"].to_numpy()[order]
-    end = (table.frame["3"] + table.frame["4"]).to_numpy()[order]
+    streams, lines, start = streams[order], lines[order], start[order]
+    with np.errstate(over="ignore"):  # such a word is refused when its side's length is known
+        end = start + duration[order]
     edges = [*np.flatnonzero(np.diff(streams, prepend=-1)).tolist(), len(streams)]
     for rows in map(slice, edges, edges[1:]):
         key, channel = divmod(streams[rows.start], len(channels))
@@ -59,22 +78,18 @@ def write_ctm(path: PathLike, sides: Mapping[str, Iterable[tuple[str, float, flo
         file.writelines(ctm_lines(name, words) for name, words in sides.items())
 
 
-def _distinct(column: pl.Series) -> tuple[list[str], np.ndarray]:
-    """A column's distinct values, and each row's place among them."""
-    values = column.unique()
-    return values.to_list(), column.cast(pl.Enum(values)).to_physical().to_numpy()
+def _columns(path: PathLike) -> tuple[np.ndarray, list[list[str]], np.ndarray, np.ndarray]:
+    """All times must have the decimal mark of the first."""
+    content = read_text(path).encode()
+    if (lines := content.count(b"\n") + 1) > MAX_LINES:
+        raise InputError(f"has more than the limit of {MAX_LINES:,} lines", path)
+    fraction = _FIRST_FRACTION.search(content[: 2**16])
+    return read_columns(content, b"wwnnw", fraction[1] if fraction else b".", lines)
 
 
-def _first_alternatives(table: Table) -> Table:
-    if not table.frame["5"].str.starts_with("<").any():
-        return table
-    word = pl.col("5").str.to_uppercase()
-    marker = pl.when(word.is_in(["<ALT_BEGIN>", "<ALT>", "<ALT_END>"])).then(word)
-    markers = table.frame.select("1", "2", marker=marker)
-    latest = pl.col("marker").forward_fill().over("1", "2")
-    unclosed = pl.col("marker").is_not_null() & pl.col("marker").backward_fill().shift(-1).over("1", "2").is_null()
-    kept, unclosed_rows = markers.select(
-        kept=pl.col("marker").is_null() & latest.ne_missing("<ALT>"), unclosed=unclosed & (latest != "<ALT_END>")
-    )
-    table.reject(unclosed_rows, "these alternatives have no <ALT_END>")
-    return table.filter(kept)
+def _first_alternatives(marker: np.ndarray, streams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of rows sorted by stream: which are words outside later branches, and the markers that are left open."""
+    firsts, lasts = np.diff(streams, prepend=-1) != 0, np.diff(streams, append=-1) != 0
+    latest = np.maximum.accumulate(np.where((marker != 0) | firsts, np.arange(len(marker)), 0))
+    state = marker[latest]
+    return (marker == 0) & (state != _OTHER), latest[lasts & np.isin(state, (_BEGIN, _OTHER))]

@@ -11,17 +11,15 @@ import polars as pl
 
 from kwfast.errors import InputError
 from kwfast.formats.atomic import replacing
-from kwfast.formats.problems import Problem, Report, refuse
-from kwfast.formats.text import PathLike, read_text
+from kwfast.formats.problems import Problem, Report, refuse, report_rows
+from kwfast.formats.text import MISSING, PathLike, read_text
 
 MAX_COLUMNS = 1000
 MAX_CELLS = 400_000_000
 MAX_LINES_ABOVE_HEADER = 30
-MAX_REPORTED = 1000  # rows with one kind of fault
 
 _DELIMITERS = "\t;, "  # in order of preference
 _FORMULA = r"'*(?:=|[-+@].*[(|!])"  # what a spreadsheet would run; it is written behind an apostrophe
-_MISSING = ["na", "n/a", "#n/a", "nan", "-nan", "null", "none"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +41,11 @@ class Table:
     def reject(self, faulty: pl.Series, message: str, *shown: pl.Series) -> "Table":
         """Report the faulty rows and go on without them. The message's `{}` are filled from the `shown` columns."""
         faulty = faulty.fill_null(False)
-        rows = faulty.arg_true()
-        for row in rows.head(MAX_REPORTED):
-            self.report(Problem(message.format(*(column[row] for column in shown)), self.path, self.lines[row]))
-        if len(rows) > MAX_REPORTED:
-            self.report(Problem(f"{len(rows) - MAX_REPORTED:,} more rows have the same fault", self.path))
+
+        def problem_of(row: int) -> Problem:
+            return Problem(message.format(*(column[row] for column in shown)), self.path, self.lines[row])
+
+        report_rows(faulty.arg_true().to_numpy(), problem_of, self.report)
         return self.filter(~faulty)
 
     def with_numbers(self, name: str) -> "Table":
@@ -61,7 +59,7 @@ class Table:
         if not may_be_thousands and not plain.str.contains(".", literal=True).any():
             plain = plain.str.replace(",", ".", literal=True)
         numbers = plain.cast(pl.Float64, strict=False).fill_nan(None)
-        faulty = ~numbers.is_finite().fill_null(False) & ~cells.str.to_lowercase().is_in(_MISSING)
+        faulty = ~numbers.is_finite().fill_null(False) & ~cells.str.to_lowercase().is_in(MISSING)
         message = "{!r} is not a plain, finite number such as -1234.5"
         return self.with_columns(**{name: numbers}).reject(faulty, message, cells)
 
@@ -109,7 +107,7 @@ def read_table(
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"has two columns named {repeated[0]!r}", path, above)
 
-    table = split_rows(text, delimiter, len(names) + 1, path, above=above, report=report)
+    table = _split_rows(text, delimiter, len(names) + 1, path, above, report)
     *columns, beyond = table.frame.get_columns()
     frame = pl.DataFrame({name: column for name, column in zip(names, columns, strict=True) if name})
     if not text.isascii():
@@ -138,21 +136,12 @@ def _split_line(line: str) -> tuple[str, list[str]]:
     return delimiter, cells
 
 
-def split_rows(
-    text: str,
-    delimiter: str,
-    width: int,
-    path: PathLike,
-    *,
-    above: int = 0,
-    quotes: bool = True,
-    report: Report = refuse,
-) -> Table:
+def _split_rows(text: str, delimiter: str, width: int, path: PathLike, above: int, report: Report) -> Table:
     """The first `width` cells of each row that has any, below `above` lines. A space stands for any run of blanks."""
     if text.count("\n") * width > MAX_CELLS:
         raise InputError(f"has more than the limit of {MAX_CELLS:,} cells", path)
     schema = {str(place + 1): pl.String for place in range(width)}
-    if quotes and '"' in text:
+    if '"' in text:
         frame, lines = _split_quoted(text, delimiter, schema, path, above)
     else:
         if delimiter == " ":

@@ -14,6 +14,7 @@ PathLike = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 2**31
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MISSING = ["na", "n/a", "#n/a", "nan", "-nan", "null", "none"]  # in place of a number, in any letter case
 
 
 def file_status(path: PathLike) -> os.stat_result:
