@@ -36,7 +36,7 @@ class Calibration:
     alarms: AlarmRates
 
     @classmethod
-    def fit(cls, recipe: Recipe, found: Comparison, labels: Labels, limits: Limits) -> Self:
+    def fit(cls, recipe: Recipe, found: Comparison, labels: Labels) -> Self:
         scorers = scorer_names(recipe)
         combiners, columns = _combine(recipe, found, labels)
         fusers = {name: fit_fusers(recipe, name, Trials.of(name, columns, found), labels) for name in recipe.fusions}
@@ -48,7 +48,7 @@ class Calibration:
         llr, _ = fuse(fusers["llr"], Trials.of("llr", columns, found))
         whole = take(labels, np.flatnonzero(labels.whole))
         alarms = AlarmRates.fit(llr[labels.whole], whole.is_target, whole.speakers, whole.lists)
-        return cls(scorers, combiners, fusers, limits, labels.target_speakers, alarms)
+        return cls(scorers, combiners, fusers, Limits.fit(found), labels.target_speakers, alarms)
 
     def columns(self, found: Comparison) -> dict[str, np.ndarray]:
         """Each system's scores (T,)."""

@@ -11,7 +11,6 @@ from kwfast.backend.fusion import BilinearFusion
 from kwfast.recipes.settings import Recipe
 from kwfast.store.ragged import take
 from kwfast.systems.comparison import Comparison
-from kwfast.systems.enrolments import MEAN
 
 FEWEST_SPEAKERS = 5  # with target trials, to calibrate on
 
@@ -46,9 +45,9 @@ class Trials:
 
     @classmethod
     def of(cls, fusion: str, columns: Mapping[str, np.ndarray], found: Comparison) -> Self:
-        sides = np.maximum(found.enrolled["sides"][:, MEAN], 1)
-        seconds = np.stack([np.nan_to_num(found.enrolled["seconds"][:, MEAN]) * sides, found.test["seconds"]])
-        enrolled_mic, test_mic = found.enrolled["mic"][:, MEAN], found.test["mic"]
+        sides = np.maximum(found.enrolled["sides"], 1)
+        seconds = np.stack([found.enrolled_seconds, found.test["seconds"]])
+        enrolled_mic, test_mic = found.enrolled["mic"], found.test["mic"]
         crossed = enrolled_mic * (1 - test_mic) + test_mic * (1 - enrolled_mic)
         circumstances = np.column_stack([1 / sides, *(seconds + 1) ** -0.5, crossed, enrolled_mic * test_mic])
         return cls(dict(columns), found.classes.get(fusion, np.zeros(len(sides), "U1")), circumstances)

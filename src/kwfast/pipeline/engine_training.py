@@ -22,7 +22,7 @@ from kwfast.systems.extractors import Means
 from kwfast.systems.heard import Heard
 from kwfast.systems.scorers import LikelihoodScorer, Probes, Scorer, Vectoriser, Vectors, VectorScorer
 
-_MOST_CORANK = 60
+_MOST_CORANK = 80
 _SIDES_A_DIRECTION = 12  # of NAP, beyond each speaker's first
 
 
@@ -30,7 +30,7 @@ def train_engine(measured: Measurements, background: BackgroundSample) -> Engine
     recipe = background.recipe
     trainer = _ScorerTrainer(measured, background)
     scorers = {name: trainer.scorer(name, recipe.systems[name]) for name in dict.fromkeys(scorer_names(recipe).values())}
-    known = _known_audio(measured, measured.usable([*background.impostors(), *background.cohort()]))
+    known = known_audio(measured, measured.usable([*background.impostors(), *background.cohort()]))
     cohorts = {name: train_cohort(measured, background, scorer) for name, scorer in scorers.items()}
     return Engine(recipe, measured.listener, measured.extractors, scorers, known, cohorts)
 
@@ -67,7 +67,7 @@ def _digests(items: Sequence[Item]) -> np.ndarray:
     return np.array([item.entry.side.recording_digest() for item in items], np.str_)
 
 
-def _known_audio(measured: Measurements, items: Sequence[Item]) -> KnownAudio:
+def known_audio(measured: Measurements, items: Sequence[Item]) -> KnownAudio:
     sides = list({item.id: item for item in items}.values())
 
     def traces(item: Item) -> tuple[np.ndarray, int]:

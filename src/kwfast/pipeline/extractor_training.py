@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 
 _MOST_SIDES = 5000  # that EM and the choice of keywords look at
 _VOCABULARY_SIDES = 300
+_FREQUENT_WORDS, _FREQUENT_TOKENS = 8, 1000  # a word's own HMM pays only where most sides say it
 _FRAMES_A_SIDE = 2000  # so that EM meets many speakers
 _ROUND = 32  # sides at a time, until there are frames enough
 _FRAMES_A_GAUSSIAN = 300
@@ -64,8 +65,11 @@ class ExtractorTrainer:
             return self._means(units, frontends, None)
         transcripts = self._each("Reading words", lambda item: item.entry.side.read_words(1e9), self.items[:_MOST_SIDES])
         durations = token_durations([words for words in transcripts if words], units.keywords)
-        count = len(units.keywords) if units.keyword_count is None else units.keyword_count
-        keywords = choose_keywords(durations, units.keywords, count, FEWEST_TOKENS)
+        if units.keyword_count is None and not units.keywords:
+            keywords = choose_keywords(durations, (), _FREQUENT_WORDS, _FREQUENT_TOKENS)
+        else:
+            count = len(units.keywords) if units.keyword_count is None else units.keyword_count
+            keywords = choose_keywords(durations, units.keywords, count, FEWEST_TOKENS)
         if not keywords and (units.kind != "words" or sum(map(len, durations.values())) < FEWEST_TOKENS):
             return None
         own = [] if units.kind == "ngrams" else keywords

@@ -56,7 +56,7 @@ class Measurements:
 
     def _discover(self) -> None:
         for table in self.tables.values():
-            for error in table.discover():
+            for error in table.discover(remove_damaged=True):
                 self.space.workers.say(f"{error}; its sides are measured again")
 
     def usable(self, items: Iterable[Item]) -> list[Item]:

@@ -60,15 +60,15 @@ class CalibrationPlan:
 
     @classmethod
     def of(cls, corpus: Corpus, background: list[Entry], dev: list[Entry]) -> Self:
-        if len(_repeated(dev)) >= FEWEST_SPEAKERS:
+        if len(repeated_speakers(dev)) >= FEWEST_SPEAKERS:
             own = {name: sets["dev"] for name, sets in corpus.conditions.items() if "dev" in sets}
             return cls(background, [], dev, {name: protocol for name, protocol in own.items() if len(protocol.trials)})
-        speakers, everyone = _repeated(background), len(by_speaker(items_of(background)))
+        speakers, everyone = repeated_speakers(background), len(by_speaker(items_of(background)))
         count = min(max(everyone // 3, FEWEST_SPEAKERS), _MOST_HELD_OUT, len(speakers), everyone - _FEWEST_LEFT)
         if count < FEWEST_SPEAKERS:
             raise InputError(
                 f"too few speakers to calibrate: that takes {FEWEST_SPEAKERS} with two or more sides each, in the dev "
-                f"set (it has {len(_repeated(dev))}) or held out of a background of {FEWEST_SPEAKERS + _FEWEST_LEFT} "
+                f"set (it has {len(repeated_speakers(dev))}) or held out of a background of {FEWEST_SPEAKERS + _FEWEST_LEFT} "
                 f"or more speakers (it has {everyone}, {len(speakers)} of them with two sides)"
             )
         held = set(speakers[:count])
@@ -77,20 +77,20 @@ class CalibrationPlan:
 
     def lists(self, skipped: Mapping[str, str]) -> list[TrialList]:
         """The corpus's own lists first, then some for the enrolment sizes that those lack, then two of excerpts."""
-        entries = {entry.id: entry for entry in self.dev}
+        entries = {entry.id: entry for entry in self.dev if entry.id not in skipped}
         protocols = list(self.protocols.values())
         sizes = {len(sides) for protocol in protocols for sides in protocol.enrolments.values()}
-        pool = [item.entry for group in by_speaker(items_of(self.dev)) for item in group[:20]][:_MOST_SIDES]
+        pool = [item.entry for group in by_speaker(items_of(entries.values())) for item in group[:20]][:_MOST_SIDES]
         single = make_protocol(pool, 1, max_models=_MOST_MODELS, max_trials=_MOST_TRIALS)
         enough = any(protocol.trials["is_target"].sum() >= 10 * FEWEST_SPEAKERS for protocol in protocols)
         for size in _ENROLMENT_SIZES:
             if not enough or not any(size <= found < 2 * size for found in sizes):
                 protocols.append(make_protocol(pool, size, max_models=_MOST_MODELS, max_trials=_MOST_TRIALS))
-        whole = [TrialList.of(entries, protocol.without(frozenset(skipped))) for protocol in protocols]
-        return [*whole, *_excerpts(TrialList.of(entries, single.without(frozenset(skipped))))]
+        whole = [TrialList.of(entries, protocol.without(skipped)) for protocol in protocols]
+        return [*whole, *_excerpts(TrialList.of(entries, single))]
 
 
-def _repeated(entries: Sequence[Entry]) -> list[str]:
+def repeated_speakers(entries: Sequence[Entry]) -> list[str]:
     """The speakers with two or more sides, shuffled, those with several sessions first."""
     groups = [[item.entry for item in group] for group in by_speaker(items_of(entries)) if len(group) > 1]
     groups.sort(key=lambda group: len({entry.side.information.get("session") for entry in group}) == 1)

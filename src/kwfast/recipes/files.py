@@ -18,7 +18,7 @@ RecipeLike = Recipe | Mapping[str, Any] | PathLike
 
 SHIPPED = ("default", "boakye2004", "icsi2008")
 _MOST_BYTES = 2**20
-_TAKEN_COLUMNS = ("model", "side", "llr", "is_target", "gender", "channel", "model_speaker", "test_speaker", "")
+_TAKEN_COLUMNS = ("model", "side", "llr", "is_target", "gender", "channel", "model_speaker", "test_speaker", "llr_out_of_fold", "")
 
 
 def load_recipe(recipe: RecipeLike = "default") -> Recipe:
@@ -49,7 +49,7 @@ def write_recipe(path: PathLike, recipe: Recipe) -> None:
         temporary.write_bytes(msgspec.toml.encode(recipe))
 
 
-def for_condition(recipe: Recipe, condition: str) -> Recipe:
+def for_condition(recipe: Recipe, condition: str = "") -> Recipe:
     """The recipe with a named condition's overrides, and with none left."""
     plain = msgspec.to_builtins(msgspec.structs.replace(recipe, conditions={}))
     return _checked(_merged(plain, recipe.conditions.get(condition, {})))

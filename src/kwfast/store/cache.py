@@ -11,6 +11,7 @@ import xxhash
 
 from kwfast import __version__
 from kwfast.formats.atomic import replacing
+from kwfast.store.records import IDENTITY_PATTERN
 
 Record = TypeVar("Record")
 _CHECKSUM_BYTES = 8
@@ -35,7 +36,7 @@ class Cache:
         return record
 
     def keep_only(self, keys: Collection[str]) -> None:
-        for path in self.folder.glob("*"):
+        for path in self.folder.glob(IDENTITY_PATTERN):
             if path.name not in keys:
                 path.unlink()
 

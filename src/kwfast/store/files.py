@@ -1,6 +1,6 @@
 """Opening kwfast's own HDF5 files. Each says what it is and which version of the format it has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -53,6 +53,27 @@ def reading(path: PathLike, kind: str) -> Iterator[h5py.File]:
         raise InputError("cannot be read: it is private to its owner", path) from error
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         raise DamagedFileError(f"is damaged, or is not a kwfast {kind} ({error})", path) from error
+
+
+@contextmanager
+def locked(path: Path, waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Hold a lock file against other threads and processes. If one of them has it, call `waiting`, and wait."""
+    from filelock import FileLock, Timeout  # slow to import, and only writers need it
+
+    lock = FileLock(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            waiting()
+            lock.acquire()
+    except OSError as error:
+        raise KwfastError(f"{path.parent}: cannot be written: {error.strerror or error}") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def kind_of(path: PathLike) -> str:

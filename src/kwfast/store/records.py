@@ -15,6 +15,7 @@ from kwfast.formats.text import PathLike
 from kwfast.store.files import checksum, reading, writing
 
 Record = TypeVar("Record")
+IDENTITY_PATTERN = "[0-9a-f]" * 32  # for `glob`
 _CONTENTS = "contents.json"
 
 

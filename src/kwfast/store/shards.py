@@ -39,15 +39,16 @@ class Table:
         self.folder = folder
         self.places = places or {}
 
-    def discover(self) -> Iterator[DamagedFileError]:
-        """Take in the shards not seen yet. One that cannot be opened is deleted, and yielded as an error."""
+    def discover(self, *, remove_damaged: bool = False) -> Iterator[DamagedFileError]:
+        """Take in the shards not seen yet. One that cannot be opened is yielded as an error."""
         known = {shard for shard, _ in self.places.values()}
         for path in sorted(self.folder.glob("*.h5")):
             if path.name not in known:
                 try:
                     self.places.update((key, (path.name, row)) for row, key in enumerate(self._keys(path)))
                 except DamagedFileError as error:
-                    path.unlink()
+                    if remove_damaged:
+                        path.unlink()
                     yield error
 
     def _keys(self, path: Path) -> list[str]:

@@ -12,7 +12,7 @@ from kwfast.systems.trial_classes import trial_classes
 from kwfast.store.ragged import join, take
 from kwfast.systems.cohort import normalised
 from kwfast.systems.engine import Engine
-from kwfast.systems.enrolments import LOWEST, Enrolments, Samples
+from kwfast.systems.enrolments import Enrolments, Samples
 from kwfast.systems.parts import Parts
 from kwfast.systems.heard import Heard
 
@@ -25,13 +25,17 @@ class Comparison:
 
     scores: dict[str, np.ndarray]  # for each scorer (T, parts), NaN without evidence
     test: dict[str, np.ndarray]  # for each fact (T,)
-    enrolled: dict[str, np.ndarray]  # for each fact (T, 3), as in `Enrolments.summary`
+    enrolled: dict[str, np.ndarray]  # as in `Enrolments.summary`
     classes: dict[str, np.ndarray]  # for each fusion that has classes (T,)
     shared: np.ndarray  # seconds of the test's speech that were left out, being also in the enrolment
 
     @property
+    def enrolled_seconds(self) -> np.ndarray:
+        return np.nan_to_num(self.enrolled["seconds"]) * self.enrolled["sides"]
+
+    @property
     def telephone(self) -> np.ndarray:
-        return (self.test["tel"] == 1) & (self.enrolled["tel"][:, LOWEST] == 1)
+        return (self.test["tel"] == 1) & (self.enrolled["tel"] == 1)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Case:
             },
             np.full(len(self.trials), self.shared, np.float32),
         )
-        english = (found.test["english"] == 1) & (found.enrolled["english"][:, LOWEST] == 1)
+        english = (found.test["english"] == 1) & (found.enrolled["english"] == 1)
         for name, scorer in engine.scorers.items():
             probes = scorer.probes(engine.extractors, self.heard)
             raw = scorer.score(engine.extractors, self.enrolments.planes[name], probes, self.targets, self.tests)

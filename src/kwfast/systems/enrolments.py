@@ -10,8 +10,6 @@ from kwfast.backend.machine import Planes
 from kwfast.frontend.fingerprint import FingerprintIndex
 from kwfast.store.ragged import Ragged
 
-LOWEST, MEAN, HIGHEST = range(3)
-
 
 @dataclass(frozen=True)
 class Samples:
@@ -57,13 +55,13 @@ class Enrolments:
 
     @cached_property
     def summary(self) -> dict[str, np.ndarray]:
-        """The lowest, mean and highest value (speakers, 3) of each fact, over the sides with speech, and their count."""
+        """Each speaker's number of sides with speech, and the mean of each fact over those."""
         seconds = self.samples.facts["seconds"]
         firsts, spoken = seconds.offsets[:-1], seconds.values > 0
-        summary = {"sides": np.repeat(np.add.reduceat(spoken, firsts, dtype=np.float32)[:, None], 3, axis=1)}
+        summary = {"sides": np.add.reduceat(spoken, firsts, dtype=np.float32)}
         for name, fact in self.samples.facts.items():
-            values = np.where(spoken, fact.values, np.nan)
-            counts = np.add.reduceat(~np.isnan(values), firsts, dtype=np.float32)
-            means = np.add.reduceat(np.nan_to_num(values), firsts) / np.where(counts > 0, counts, np.nan)
-            summary[name] = np.stack([np.fmin.reduceat(values, firsts), means, np.fmax.reduceat(values, firsts)], axis=1)
+            known = spoken & ~np.isnan(fact.values)
+            counts = np.add.reduceat(known, firsts, dtype=np.float32)
+            totals = np.add.reduceat(np.where(known, fact.values, 0), firsts)
+            summary[name] = totals / np.where(counts > 0, counts, np.nan)
         return summary

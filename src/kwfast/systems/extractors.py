@@ -34,6 +34,10 @@ class Means(Struct, frozen=True, tag=True):
     viterbi: bool
     shares: np.ndarray  # (P,) of the background's frames in each state
 
+    @property
+    def keywords(self) -> list[str]:
+        return list(self.inventory.keywords) if self.inventory else []
+
     def alignment(self, recording: Recording) -> tuple[Tokens, np.ndarray | str]:
         """The tokens, and the states that all views and warped copies share, if any."""
         if (key := id(self)) not in recording.notes:
@@ -107,6 +111,10 @@ class Ngrams(Struct, frozen=True, tag=True):
     vocabulary: Vocabulary
     views: tuple[str, ...] = ("",)
 
+    @property
+    def keywords(self) -> list[str]:
+        return list(self.counter.keywords)
+
     def measure(self, recording: Recording, parts: Parts) -> Rows:
         return {"counts": self.vocabulary.counts(self.counter.counts(recording))}
 
@@ -123,6 +131,10 @@ class External(Struct, frozen=True, tag=True):
     name: str
     mean: np.ndarray  # of the background
     views: tuple[str, ...] = ("",)
+
+    @property
+    def keywords(self) -> list[str]:
+        return []
 
     def measure(self, recording: Recording, parts: Parts) -> Rows:
         vector = None

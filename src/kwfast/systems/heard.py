@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from enum import IntEnum
 from typing import Self
 
 import numpy as np
@@ -17,18 +16,11 @@ from kwfast.systems.listener import Recording
 FACTS = ""  # the table that every model has, beside one for each set of units
 
 
-class WordTimes(IntEnum):
-    NONE = 0
-    USED = 1
-    REFUSED = 2
-
-
 def measure(recording: Recording, extractor: Extractor | None, parts: Parts) -> Rows:
     """One row of an extractor's table, or of the table of facts."""
     if extractor is not None:
         return extractor.measure(recording, parts)
-    words = WordTimes.REFUSED if recording.words_refused else WordTimes(recording.words is not None)
-    facts = {"seconds": np.count_nonzero(recording.speech) / FRAME_RATE, "words": words}
+    facts = {"seconds": np.count_nonzero(recording.speech) / FRAME_RATE, "misfit": recording.words_refused}
     if isinstance(recording.source, Analysis):
         facts |= asdict(recording.source.quality)
     return {name: np.array(value, np.float32) for name, value in facts.items()}

@@ -153,7 +153,7 @@ class LikelihoodScorer(Struct, frozen=True, tag=True):
 
     system: System
 
-    def _units(self, extractors: Extractors) -> tuple[Means, StatePool]:
+    def units(self, extractors: Extractors) -> tuple[Means, StatePool]:
         units = extractors[self.system.units[0]]
         assert isinstance(units, Means)
         return units, units.pools[0]
@@ -161,10 +161,10 @@ class LikelihoodScorer(Struct, frozen=True, tag=True):
     def examples(self, extractors: Extractors, heard: Heard) -> Vectors:
         rows = heard.tables[self.system.units[0]]
         statistics = np.concatenate([rows["occupancy_0"][..., None], rows["first_order_0"]], axis=-1)
-        return Vectors(statistics.reshape(len(heard), -1), self._units(extractors)[0].present(rows)[:, None])
+        return Vectors(statistics.reshape(len(heard), -1), self.units(extractors)[0].present(rows)[:, None])
 
     def probes(self, extractors: Extractors, heard: Heard) -> Probes:
-        units, _ = self._units(extractors)
+        units, _ = self.units(extractors)
         spoken = []
         for recording in map(heard.recording, range(len(heard))):
             tokens = spoken_tokens(units.inventory, recording)
@@ -174,7 +174,7 @@ class LikelihoodScorer(Struct, frozen=True, tag=True):
     def train(
         self, extractors: Extractors, examples: Ragged, present: Ragged, left_out: Sequence[np.ndarray], call: Delegate
     ) -> tuple[Planes, ...]:
-        _, pool = self._units(extractors)
+        _, pool = self.units(extractors)
         sums = np.add.reduceat(examples.values, examples.offsets[:-1]).reshape(len(examples), *pool.weights.shape, -1)
         means = map_means(pool.means, sums[..., 0], sums[..., 1:], self.system.tau)
         return (Planes.of_rows(means.reshape(len(means), -1), np.where(sums[..., 0].any(axis=(1, 2)), 0, np.nan)),)
@@ -182,7 +182,7 @@ class LikelihoodScorer(Struct, frozen=True, tag=True):
     def score(
         self, extractors: Extractors, planes: Sequence[Planes], probes: Probes, targets: np.ndarray, tests: np.ndarray
     ) -> np.ndarray:
-        units, pool = self._units(extractors)
+        units, pool = self.units(extractors)
         means = planes[0].rows.values.reshape(-1, *pool.means.shape)
         scores = np.full(len(targets), np.nan)
         for trials in members(tests):

@@ -1,0 +1,87 @@
+"""The range of recordings that a model was calibrated on. Outside it, a score is trusted less and less."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from kwfast.systems.comparison import Comparison
+
+
+class _Rule(NamedTuple):
+    """Trust is whole up to `grace` past the furthest value that calibration saw, and gone at `reach`."""
+
+    direction: int  # 1 where high values are the danger, -1 where low ones are
+    grace: float
+    reach: float
+    complaint: str
+
+
+_RULES = {
+    "snr": _Rule(-1, 2, 8, "is noisier ({value:.0f} dB SNR) than any in calibration ({limit:.0f} dB)"),
+    "low": _Rule(1, 30, 150, "lacks the sound below {value:.0f} Hz, where calibration had it from {limit:.0f} Hz"),
+    "high": _Rule(-1, 100, 400, "lacks the sound above {value:.0f} Hz, where calibration had it to {limit:.0f} Hz"),
+    "variety": _Rule(-1, 0.4, 1.0, "changes too little to be speech"),
+    "tonality": _Rule(1, 2, 5, "sounds more like tones than speech"),
+}
+_FIT_GRACE, _FIT_REACH = 1.0, 3.0  # standard deviations of the calibration sides' fit
+_LEAST_SECONDS, _ENOUGH_SECONDS = 0.4, 1.0  # of speech: under the first nothing is trusted, whatever calibration saw
+_OUTLIERS = 0.005  # of the calibration sides, so that one broken file does not widen the range
+_MENTIONED = 0.98  # trust, under which a result says why
+
+
+@dataclass(frozen=True)
+class Limit:
+    fact: str
+    value: float  # the furthest that calibration saw
+    trusted: float
+    worthless: float
+    complaint: str
+
+    def trust(self, values: np.ndarray) -> np.ndarray:
+        """From 1 smoothly to 0. An unknown value is trusted."""
+        way = np.clip(np.nan_to_num((values - self.trusted) / (self.worthless - self.trusted)), 0, 1)
+        return 1 - way**2 * (3 - 2 * way)
+
+
+@dataclass(frozen=True)
+class Limits:
+    limits: tuple[Limit, ...]
+
+    @classmethod
+    def fit(cls, found: Comparison) -> Self:
+        """From the test sides of the calibration trials."""
+        spoken = found.test["seconds"] > 0
+        shortest = max(float(np.quantile(found.test["seconds"][spoken], _OUTLIERS)), _ENOUGH_SECONDS)
+        too_short = "holds too little speech ({value:.1f} s); calibration had {limit:.1f} s or more"
+        limits = [Limit("seconds", shortest, shortest, _LEAST_SECONDS * shortest, too_short)]
+        for fact, values in found.test.items():
+            seen = values[spoken & ~np.isnan(values)].astype(np.float64)
+            rules = [_RULES[fact]] if fact in _RULES else []
+            if fact.startswith("fit ") and len(seen) and (spread := seen.std()):
+                unlike = "does not fit the background model as the calibration's recordings did"
+                rules = [_Rule(direction, _FIT_GRACE * spread, _FIT_REACH * spread, unlike) for direction in (-1, 1)]
+            for direction, grace, reach, complaint in rules:
+                value = direction * float(np.quantile(direction * seen, 1 - _OUTLIERS))
+                limits.append(Limit(fact, value, value + direction * grace, value + direction * reach, complaint))
+        return cls(tuple(limits))
+
+    def trust(self, found: Comparison) -> np.ndarray:
+        """What is left (T,) of each trial's llr."""
+        return np.min([limit.trust(facts[limit.fact]) for facts in _sides(found).values() for limit in self.limits], 0)
+
+    def complaints(self, found: Comparison, trial: int) -> list[str]:
+        """Why a trial is not wholly trusted."""
+        complaints = []
+        for side, facts in _sides(found).items():
+            if not facts["seconds"][trial]:
+                complaints.append(f"the {side} holds no speech that can be used")
+                continue
+            for limit in self.limits:
+                if limit.trust(value := facts[limit.fact][trial]) < _MENTIONED:
+                    complaints.append(f"the {side} {limit.complaint.format(value=value, limit=limit.value)}")
+        return list(dict.fromkeys(complaints))
+
+
+def _sides(found: Comparison) -> dict[str, dict[str, np.ndarray]]:
+    return {"enrolment": found.enrolled | {"seconds": found.enrolled_seconds}, "test recording": found.test}

@@ -1,0 +1,116 @@
+"""The whole job: train, score every condition, and report."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kwfast.casework.model import Model
+from kwfast.corpus.corpus import Corpus
+from kwfast.errors import InputError, suggestion
+from kwfast.formats.text import PathLike
+from kwfast.pipeline.indexing import index_store
+from kwfast.pipeline.intake import Checked, CorpusLike, check_sides, usable
+from kwfast.pipeline.keyword_worth import keyword_rows
+from kwfast.pipeline.measurements import Measurements
+from kwfast.pipeline.outputs import Scored, file_name, write_outputs
+from kwfast.pipeline.sampling import items_of
+from kwfast.pipeline.scoring import score_lists
+from kwfast.pipeline.training import Trained, prepare, train_model
+from kwfast.pipeline.trial_lists import TrialList
+from kwfast.pipeline.workspace import workspace
+from kwfast.recipes.files import RecipeLike, for_condition, load_recipe
+from kwfast.store.ragged import take
+from kwfast.systems.parts import Given, gather_parts
+
+
+def run(
+    corpus: CorpusLike,
+    out: PathLike,
+    recipe: RecipeLike = "default",
+    *,
+    parts: Given | None = None,
+    n_threads: int | None = None,
+    executor: Executor | None = None,
+    skip_bad: bool = False,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Train as `train` does and score every condition. Returns what it writes to metrics.json.
+
+    The folder `out` also gets model.h5, store/, scores/ and report.html. Running again redoes only what has changed.
+    """
+    loaded = load_recipe(recipe)
+    gathered, checked = gather_parts(loaded, parts), Checked.of(corpus, skip_bad)
+    whole = checked.corpus
+    for name in loaded.conditions.keys() - whole.conditions.keys():
+        raise InputError(f"the recipe overrides the condition {name!r}, which the corpus lacks{suggestion(name, whole.conditions)}")
+    with workspace(out, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
+        space.skipped.update(checked.skipped)
+        trained, scored = {}, []
+        for override in ("", *loaded.conditions):
+            own = for_condition(loaded, override)
+            trained[override] = train_model(prepare(space, whole, own, gathered, whole.select()))
+            conditions = [override] if override else [name for name in whole.conditions if name not in loaded.conditions]
+            scored += _score_conditions(trained[override], whole, conditions, tuple(own.systems))
+        main = trained[""]
+        lists = [trials for trials in main.prepared.lists if len(trials.tests)]
+        keywords = keyword_rows(main.prepared.measured, main.model, main.prepared.background.models(), lists[0])
+
+        for override, each in trained.items():
+            each.model.save(Path(out, file_name("model", override, "h5")))
+        index_store(space, whole, main.model, [each.prepared.measured for each in trained.values()])
+        return write_outputs(space, whole, main.model, scored, keywords)
+
+
+def score(
+    model: Model,
+    corpus: CorpusLike,
+    out: PathLike,
+    *,
+    n_threads: int | None = None,
+    executor: Executor | None = None,
+    skip_bad: bool = False,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Score every condition of a corpus with a trained model, and write what `run` writes but for the model."""
+    checked = Checked.of(corpus, skip_bad)
+    whole = checked.corpus
+    if not (wanted := [(name, set_name) for name, sets in whole.conditions.items() for set_name in sets]):
+        raise InputError("the corpus has no trials: they go in conditions/NAME/SET.trials.tsv")
+    with workspace(out, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
+        space.skipped.update(checked.skipped)
+        entries = [*whole.select("dev"), *whole.select("eval")]
+        check_sides(space, model.engine.listener, entries)
+        measured = Measurements(space, model.engine.listener, model.engine.extractors, model.parts)
+        measured.ensure(items_of(usable(space, entries)))
+        scored = list(_score(measured, model, whole, wanted, tuple(model.recipe.systems)))
+        index_store(space, whole, model, [measured])
+        return write_outputs(space, whole, model, scored, [])
+
+
+def _score_conditions(trained: Trained, corpus: Corpus, conditions: list[str], columns: tuple[str, ...]) -> Iterator[Scored]:
+    """Calibration has scored the dev lists already, and can say how they do out of fold."""
+    model, prepared = trained.model, trained.prepared
+    done: Mapping[str, int] = {name: number for number, name in enumerate(prepared.plan.protocols) if name in conditions}
+    if done:
+        held_out = model.calibration.out_of_fold(model.recipe, trained.found, trained.labels)
+        for name, number in done.items():
+            trials = np.flatnonzero(trained.labels.lists == number)
+            found = take(trained.found, trials)
+            yield Scored.of(name, "dev", corpus, prepared.lists[number], model, found, columns, held_out[trials])
+    wanted = [(name, each) for name in conditions for each in corpus.conditions[name] if each != "dev" or name not in done]
+    yield from _score(prepared.measured, model, corpus, wanted, columns)
+
+
+def _score(
+    measured: Measurements, model: Model, corpus: Corpus, wanted: list[tuple[str, str]], columns: tuple[str, ...]
+) -> Iterator[Scored]:
+    protocols = (corpus.conditions[name][set_name].without(measured.space.skipped) for name, set_name in wanted)
+    lists = [TrialList.of(corpus.entries, protocol) for protocol in protocols]
+    found = score_lists(measured, model.engine, lists) if any(len(trials.tests) for trials in lists) else None
+    first = 0
+    for (name, set_name), trials in zip(wanted, lists, strict=True):
+        own, first = take(found, range(first, first + len(trials.tests))) if found else None, first + len(trials.tests)
+        yield Scored.of(name, set_name, corpus, trials, model, own, columns)
