@@ -1,6 +1,7 @@
 """SVMs, rank normalisation, NAP and fusion, on simulated vectors and scores."""
 
 import tracemalloc
+from functools import partial
 from itertools import product
 from timeit import timeit
 
@@ -18,13 +19,17 @@ from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 
 from kwfast.backend.combiners import Combiner
+from kwfast.backend.conditioning import Conditioning
 from kwfast.backend.dual import SharedImpostors
 from kwfast.backend.folds import speaker_folds
 from kwfast.backend.fusion import BilinearFusion
+from kwfast.backend.kernels import Kernel
 from kwfast.backend.logistic import fit_logistic
-from kwfast.backend.nap import nuisance_directions, remove_directions
+from kwfast.backend.machine import Machine, Rule
+from kwfast.backend.nap import nuisance_coefficients, nuisance_directions, remove_directions
 from kwfast.backend.rank import RankTable
 from kwfast.backend.svm import ImpostorSVM
+from kwfast.store.ragged import Ragged
 from tests.backend.simulated import gaussian_scores, speaker_vectors
 
 TRIALS = 210_000
@@ -93,6 +98,32 @@ def test_svm_against_liblinear_as_it_comes(figure):
         problem.x_space["value"][:40_000] = target[0]
         seconds.append(timeit(lambda: liblinearutil.train(problem, "-s 3 -B 1 -q"), number=1))
     figure("SVM training beside liblinear as it comes", min(seconds) / ours, "times as fast", at_least=100)
+
+
+def test_back_end_of_a_default_run(figure):
+    """The sizes are those of a background of 719 sides, each with two warped copies."""
+    impostors, speakers = (each[:2157] for each in speaker_vectors(240, 9, 20_000))
+    examples = Ragged.sized(speaker_vectors(50, 5, 20_000, seed=1)[0], [1] * 250)
+    left_out = list(np.arange(250)[:, None] + np.arange(9))
+    rule = Rule(Kernel(), svm=True, length_norm=True, pooled=True, C=1, cost_factor=1)
+    scores, labels, _ = gaussian_scores(60_000, [3, 2.5], 0.7, target_share=0.1)
+    rng = np.random.default_rng(0)
+    pairs, circumstances = rng.integers(60, size=(len(labels), 2)), rng.random((len(labels), 5))
+
+    def fit():
+        gram = impostors @ impostors.T
+        directions = nuisance_coefficients(gram, speakers, 80) @ impostors
+        return Machine.fit(rule, directions, impostors, np.arange(len(impostors)), gram)
+
+    def calibrate():
+        fused = BilinearFusion.fit(scores, labels, speakers=pairs[:, 0]).apply(scores)
+        Conditioning.fit(fused, circumstances, labels, np.ones(len(labels)), pairs)
+
+    with threadpool_limits(1):
+        train = partial(fit().train, examples, impostors, left_out)
+        figure("Gram matrix and NAP of 2,157 x 20,000", timeit(fit, number=1), "s", at_most=1.5)
+        figure("1,500 SVMs against those, with their normals", timeit(train, number=6), "s", at_most=6)
+        figure("6 fusions and calibrations of 60,000 trials", timeit(calibrate, number=6), "s", at_most=0.5)
 
 
 def ranks_by_search(table, vectors):

@@ -93,7 +93,9 @@ def test_five_million_trials_through_eval(figure, tmp_path):
     figure("`eval` of five million trials in shuffled order, memory", gigabytes, "GB", at_most=2)
 
 
-def test_report(figure, tmp_path):
+def test_report(figure, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # pip compiles what it installs
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path))
     simulated_trials(sides=10, systems=5).write_ipc(tmp_path / "trials.arrow")
     seconds = min(in_a_new_process(REPORT, tmp_path / "trials.arrow", tmp_path / "report.html")[2] for _ in range(3))
     figure("Report of 4 x 44,700 trials and 5 systems, with start-up and imports", seconds, "CPU-s", at_most=1)

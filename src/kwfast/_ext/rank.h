@@ -32,7 +32,8 @@ KW_INLINE ptrdiff_t KW(count_double)(const double *node, double x, int ties) {
 #else
 
 KW_INLINE void TYPED(prefetch)(const REAL *values, int count) {
-    for (int i = 0; i <= count; i += 64 / sizeof(REAL)) __builtin_prefetch(values + i);
+    for (int i = 0; i < count; i += 64 / sizeof(REAL)) __builtin_prefetch(values + i);
+    __builtin_prefetch(values + count - 1);
 }
 
 /* Ranks up to 16 neighbouring dimensions of every vector, so that their trees stay in cache. */
@@ -49,24 +50,29 @@ static void TYPED(rank)(const REAL *trees, ptrdiff_t width, const ptrdiff_t *lev
             __builtin_prefetch(out + 16 * stride + columns - 1);
         }
         /* All the dimensions take each level in step, so that their loads overlap. */
-        ptrdiff_t nodes[16] = {0};
+        ptrdiff_t nodes[16] = {0}, below[16], not_above[16];
         for (int level = 0; level < depth - 1; level++)
             for (int c = 0; c < columns; c++) {
                 const REAL *tree = trees + c * width;
                 nodes[c] = 16 * (nodes[c] + TYPED(count)(tree + levels[level] + nodes[c], vectors[c], 0));
                 if (!warm) TYPED(prefetch)(tree + levels[level + 1] + nodes[c], 16);
             }
+        int tied[16], ties = 0; /* the dimensions whose tie may run on into other leaves */
         for (int c = 0; c < columns; c++) {
-            const REAL x = vectors[c], *tree = trees + c * width, *leaf = tree + levels[depth - 1] + nodes[c];
-            ptrdiff_t below = nodes[c] + TYPED(count)(leaf, x, 0), not_above = below;
-            if (mid) not_above = nodes[c] + TYPED(count)(leaf, x, 1);
-            if (mid && leaf[15] == x) { /* the tie may run on into other leaves */
-                not_above = 0;
-                for (int level = 0; level < depth; level++)
-                    not_above = 16 * not_above + TYPED(count)(tree + levels[level] + 16 * not_above, x, 1);
-            }
-            out[c] = (below + not_above) / (2 * size);
+            const REAL x = vectors[c], *leaf = trees + c * width + levels[depth - 1] + nodes[c];
+            below[c] = not_above[c] = nodes[c] + TYPED(count)(leaf, x, 0);
+            if (!mid) continue;
+            not_above[c] = (nodes[c] + TYPED(count)(leaf, x, 1)) * (leaf[15] != x);
+            tied[ties] = c;
+            ties += leaf[15] == x;
         }
+        for (int level = 0; ties && level < depth; level++)
+            for (int i = 0; i < ties; i++) {
+                const int c = tied[i];
+                const REAL *node = trees + c * width + levels[level] + 16 * not_above[c];
+                not_above[c] = 16 * not_above[c] + TYPED(count)(node, vectors[c], 1);
+            }
+        for (int c = 0; c < columns; c++) out[c] = (below[c] + not_above[c]) / (2 * size);
     }
 }
 

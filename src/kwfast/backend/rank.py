@@ -45,7 +45,7 @@ class RankTable:
         if len(background) == 0:
             raise InputError("rank normalisation needs at least one background vector")
         size, starts = len(background), _level_starts(len(background))
-        trees = np.empty((background.shape[1], starts[-1]), background.dtype)
+        trees = _on_cache_lines(background.shape[1], int(starts[-1]), background.dtype)
         for first in range(0, len(trees), _BLOCK):
             block = trees[first : first + _BLOCK]
             block.fill(np.inf)
@@ -69,6 +69,12 @@ class RankTable:
             trees, _level_starts(self.size)[:-1], self.size, self.ties == "mid", vectors, ranks, thread_count(n_threads)
         )
         return ranks
+
+
+def _on_cache_lines(rows: int, columns: int, dtype: np.dtype) -> Floats:
+    """An empty matrix that starts on a cache line, so that no node straddles one more than it must."""
+    memory = np.empty(rows * columns + _NODE, dtype)
+    return memory[-memory.ctypes.data % 64 // dtype.itemsize :][: rows * columns].reshape(rows, columns)
 
 
 def _level_starts(size: int) -> Indices:
