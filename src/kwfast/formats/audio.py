@@ -26,6 +26,7 @@ OVERRUN_SECONDS = 0.5  # a time may pass the end of its recording by this much, 
 
 _SHARED_FILES, _SHARED_SAMPLES = 8, 2**25  # bounds on what waits for the other side of a call
 _UNKNOWN_LENGTH = 2**62
+_MP3_RUN_UP = 2**15  # samples
 _SHORT_DATA = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 
 Source = PathLike | bytes
@@ -124,14 +125,15 @@ def _decode(source: Source, channel: int | None, start: float, end: float | None
     with _opened(source, decode=True) as (header, file):
         assert file is not None
         first, last = header.excerpt(channel, start, end, name)
+        is_mp3 = file.format == "MP3"  # its length is an estimate, and its frames borrow bits from earlier ones
+        run_up = min(first, _MP3_RUN_UP) if is_mp3 else 0
         if first and file.seekable():
-            file.seek(first)
+            file.seek(first - run_up)
         elif first:  # GSM and ADPCM are read from the start
             for passed in range(0, first, 2**20):
                 file.read(min(2**20, first - passed), "int16")
-        samples = file.read(last - first, "float32", always_2d=True)
-        estimated = file.format == "MP3"
-        if len(samples) < last - first - (OVERRUN_SECONDS * header.rate if estimated else 0) or not len(samples):
+        samples = file.read(run_up + last - first, "float32", always_2d=True)[run_up:]
+        if len(samples) < last - first - (OVERRUN_SECONDS * header.rate if is_mp3 else 0) or not len(samples):
             raise InputError(_cut_short(header.frames, first + len(samples), "samples"), name)
         return checked_samples(samples, name) if file.subtype in ("FLOAT", "DOUBLE") else samples, header.rate
 

@@ -19,6 +19,9 @@ MAX_CELLS = 400_000_000
 MAX_LINES_ABOVE_HEADER = 30
 
 _DELIMITERS = "\t;, "  # in order of preference
+_SEPARATORS = [(r"[,'\s]", r"\."), (r"[.'\s]", ",")]  # of thousands, and of decimals
+# Thousands are unambiguous only in front of the other mark, as in 1,234.5 or 1.234,5.
+_GROUPED = [rf"^([-+]?\d{{1,3}})(?:{gap}(\d{{3}}))?{gap}(\d{{3}})({mark}\d+)$" for gap, mark in _SEPARATORS]
 _FORMULA = r"'*(?:=|[-+@].*[(|!])"  # what a spreadsheet would run; it is written behind an apostrophe
 
 
@@ -55,12 +58,14 @@ class Table:
         if numbers.null_count() == cells.null_count() and numbers.is_finite().all():
             return self.with_columns(**{name: numbers})
         plain = cells.str.replace("\N{MINUS SIGN}", "-", literal=True)
+        for grouped in _GROUPED:
+            plain = plain.str.replace(grouped, "${1}${2}${3}${4}")
         may_be_thousands = plain.filter(plain.str.contains(",")).str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$").all()
         if not may_be_thousands and not plain.str.contains(".", literal=True).any():
             plain = plain.str.replace(",", ".", literal=True)
         numbers = plain.cast(pl.Float64, strict=False).fill_nan(None)
         faulty = ~numbers.is_finite().fill_null(False) & ~cells.str.to_lowercase().is_in(MISSING)
-        message = "{!r} is not a plain, finite number such as -1234.5"
+        message = "{!r} is not a plain, finite number such as -1234.5, with one decimal mark throughout its column"
         return self.with_columns(**{name: numbers}).reject(faulty, message, cells)
 
 

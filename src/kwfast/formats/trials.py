@@ -64,8 +64,10 @@ def write_trials(path: PathLike, trials: pl.DataFrame) -> None:
 def read_pairs(path: PathLike, report: Report = refuse) -> Table:
     """A table with a row for each model and side. If it has a header, those two columns get these names."""
     table = read_table(path, [MODEL_NAMES, SIDE_NAMES + SEGMENT_NAMES], header_optional=True, report=report)
+    if table.frame.is_empty():
+        raise InputError("has no rows of a model and a side", path)
     if not table.has_header:
-        if table.frame.width < 2 or table.frame.is_empty():
+        if table.frame.width < 2:
             raise InputError("needs a model and a side on each line", path)
         return table
     frame = table.frame
