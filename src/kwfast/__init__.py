@@ -33,28 +33,28 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from kwfast.corpus.corpus import Corpus as Corpus
-    from kwfast.corpus.corpus import Entry as Entry
-    from kwfast.corpus.corpus import Protocol as Protocol
     from kwfast.acoustic.hmm import HMM as HMM
     from kwfast.backend.svm import ImpostorSVM as ImpostorSVM
-    from kwfast.errors import InputError as InputError
-    from kwfast.errors import KwfastError as KwfastError
     from kwfast.backend.transformers import NAP as NAP
     from kwfast.backend.transformers import RankNormalizer as RankNormalizer
-    from kwfast.corpus.side import Side as Side
     from kwfast.casework.model import Model as Model
     from kwfast.casework.model import Speaker as Speaker
     from kwfast.casework.model import load as load
     from kwfast.casework.result import Result as Result
     from kwfast.casework.watchlist import WatchList as WatchList
-    from kwfast.store.index import Store as Store
-    from kwfast.pipeline.training import train as train
+    from kwfast.corpus.corpus import Corpus as Corpus
+    from kwfast.corpus.corpus import Entry as Entry
+    from kwfast.corpus.corpus import Protocol as Protocol
+    from kwfast.corpus.side import Side as Side
+    from kwfast.errors import InputError as InputError
+    from kwfast.errors import KwfastError as KwfastError
+    from kwfast.pipeline.forgetting import forget as forget
+    from kwfast.pipeline.recalibration import calibrate as calibrate
     from kwfast.pipeline.run import run as run
     from kwfast.pipeline.run import score as score
+    from kwfast.pipeline.training import train as train
     from kwfast.pipeline.tuning import tune as tune
-    from kwfast.pipeline.recalibration import calibrate as calibrate
-    from kwfast.pipeline.forgetting import forget as forget
+    from kwfast.store.index import Store as Store
 else:
 
     def __getattr__(name: str) -> Any:

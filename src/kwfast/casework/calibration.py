@@ -53,7 +53,9 @@ class Calibration:
     def columns(self, found: Comparison) -> dict[str, np.ndarray]:
         """Each system's scores (T,)."""
         scores = {name: found.scores[scorer] for name, scorer in self.scorers.items()}
-        return {name: self.combiners[name].apply(s) if name in self.combiners else s[:, 0] for name, s in scores.items()}
+        return {
+            name: self.combiners[name].apply(s) if name in self.combiners else s[:, 0] for name, s in scores.items()
+        }
 
     def unbounded(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
         """(3, T): each trial's llr and the ends of its 95% interval, shrunk outside the calibrated range."""
@@ -82,5 +84,7 @@ def _combine(recipe: Recipe, found: Comparison, labels: Labels) -> tuple[dict[st
             combiners[name] = Combiner.fit(kind, scores[labels.whole], labels.is_target[labels.whole])
             for fitted, held_out in speaker_folds(*labels.speakers.T):
                 whole = fitted[labels.whole[fitted]]
-                columns[name][held_out] = Combiner.fit(kind, scores[whole], labels.is_target[whole]).apply(scores[held_out])
+                columns[name][held_out] = Combiner.fit(kind, scores[whole], labels.is_target[whole]).apply(
+                    scores[held_out]
+                )
     return combiners, columns

@@ -92,7 +92,9 @@ def _frame_terms(engine: Engine, name: str, case: Case, found: Comparison, part_
     planes = case.enrolments.planes[name]
     gains = np.broadcast_to((z_gains + t_gains) / versions if versions else 1.0, len(planes))
     if isinstance(scorer, LikelihoodScorer):
-        return part_weights[0] * gains[0] * _likelihood_terms(engine, scorer, planes[0].rows[target], heard.recording(0))
+        return (
+            part_weights[0] * gains[0] * _likelihood_terms(engine, scorer, planes[0].rows[target], heard.recording(0))
+        )
 
     assert probes.vectors is not None
     vector = probes.vectors.values
@@ -108,10 +110,14 @@ def _frame_terms(engine: Engine, name: str, case: Case, found: Comparison, part_
     return _vector_terms(engine, scorer, heard, vector[0], normal)
 
 
-def _vector_terms(engine: Engine, scorer: VectorScorer, heard: Heard, vector: np.ndarray, normal: np.ndarray) -> np.ndarray:
+def _vector_terms(
+    engine: Engine, scorer: VectorScorer, heard: Heard, vector: np.ndarray, normal: np.ndarray
+) -> np.ndarray:
     """Share out `normal @ vector`, less what a side with no speech would get."""
     recording, tau = heard.recording(0), scorer.system.tau
-    nothing = {units: {field: np.zeros_like(row) for field, row in rows.items()} for units, rows in heard.tables.items()}
+    nothing = {
+        units: {field: np.zeros_like(row) for field, row in rows.items()} for units, rows in heard.tables.items()
+    }
     blank = scorer.vectoriser(engine.extractors, replace(heard, tables=nothing)).values[0]
     contributions, first = normal * (vector - blank), 0
     terms = np.zeros(len(recording.speech))

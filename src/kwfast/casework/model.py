@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from kwfast.corpus.side import Side
 from kwfast.errors import InputError
 from kwfast.formats.text import PathLike
 from kwfast.recipes.settings import Recipe
+from kwfast.store.files import kind_of
 from kwfast.store.ragged import merged
 from kwfast.store.records import identity, read_record, write_record
 from kwfast.systems.comparison import Case, Comparison, cases
@@ -88,6 +90,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model, for its owner alone: it holds the voiceprints of background speakers."""
+        check_replaceable(path)
         write_record(path, KIND, self.contents)
 
     def enroll(self, sides: Sides) -> Speaker:
@@ -124,7 +127,10 @@ class Model:
             yield case, case.compare(self.engine)
 
     def warnings(self, found: Comparison, trial: int) -> list[str]:
-        warnings = [f"{complaint}, so the llr is shrunk toward 0" for complaint in self.calibration.limits.complaints(found, trial)]
+        warnings = [
+            f"{complaint}, so the llr is shrunk toward 0"
+            for complaint in self.calibration.limits.complaints(found, trial)
+        ]
         if seconds := found.shared[trial]:
             warnings.append(f"{seconds:.1f} s of the test's speech are also in the enrolment, and were left out")
         for side, facts in (("enrolment", found.enrolled), ("test recording", found.test)):
@@ -146,6 +152,14 @@ def distinct(sides: Sides) -> list[Side]:
     if not listed or not all(isinstance(side, Side) for side in listed):
         raise InputError('expected one or more sides, as in [kwfast.Side("a1.wav"), kwfast.Side("a2.wav")]')
     return list({side.digest(): side for side in listed}.values())
+
+
+def check_replaceable(path: PathLike) -> None:
+    """A model may take the place of a model, but not of a folder or of enrolled speakers."""
+    if Path(path).is_dir():
+        raise InputError("is a folder; name a file, such as model.h5", path)
+    if (kind := kind_of(path)) not in ("", KIND):
+        raise InputError(f"is a kwfast {kind}, and would be lost; name another file", path)
 
 
 def load(path: PathLike, *, parts: Given | None = None) -> Model:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import Any
 
 from kwfast.casework.evidence import Evidence, WordShare
 from kwfast.evaluation.metrics import Costs
@@ -47,6 +48,12 @@ class Result:
     def remainder(self) -> dict[str, float]:
         """The rest of the llr, by name: offsets, and frames outside words."""
         return self._evidence.remainder
+
+    def as_dict(self) -> dict[str, Any]:
+        """Everything, for JSON."""
+        public = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+        evidence = [word._asdict() for word in self.evidence]
+        return {"llr": self.llr, "log10_lr": self.log10_lr, **public, "evidence": evidence, "remainder": self.remainder}
 
     def accepts(self, p_target: float, *, c_miss: float = 1.0, c_fa: float = 1.0) -> bool:
         """Whether "same speaker" is the cheaper decision, given its prior probability and the costs of errors."""

@@ -111,6 +111,11 @@ class WatchList:
         return self._state[0]
 
     @property
+    def model_path(self) -> Path:
+        """The list's own copy of its model. Move or back up the two files together."""
+        return self._model_path(self.model.identity)
+
+    @property
     def names(self) -> list[str]:
         return list(self._state[1].sources)
 
@@ -135,7 +140,9 @@ class WatchList:
                 if not (isinstance(name, str) and name.strip() and name.isprintable()):
                     raise InputError(f"a speaker's name must be printable text, not {name!r}")
                 if name in listed.sources and existing == "refuse":
-                    raise InputError(f"lists {name!r} already; say whether to add to their sides or replace them", self.path)
+                    raise InputError(
+                        f"lists {name!r} already; say whether to add to their sides or replace them", self.path
+                    )
             earlier = listed if existing == "add" else listed.without(set(speakers))
             self._write(model, _enrolled(model, earlier, {name: distinct(sides) for name, sides in speakers.items()}))
 
@@ -175,7 +182,9 @@ class WatchList:
     @overload
     def identify(self, sides: Side, *, false_alarm_rate: float = ..., top: int = ...) -> Identification: ...
     @overload
-    def identify(self, sides: Sequence[Side], *, false_alarm_rate: float = ..., top: int = ...) -> list[Identification]: ...
+    def identify(
+        self, sides: Sequence[Side], *, false_alarm_rate: float = ..., top: int = ...
+    ) -> list[Identification]: ...
 
     def identify(
         self, sides: Side | Sequence[Side], *, false_alarm_rate: float = 0.01, top: int = 5
@@ -263,4 +272,6 @@ def _search(model: Model, listed: Listed, sides: Sequence[Side], rate: float, to
                 f"for a list of {len(names):,}; the threshold is extrapolated"
             )
         name = names[best[0]] if scores[best[0]] > threshold else None
-        yield Identification(name, list(map(Candidate, (names[n] for n in best), llrs)), limit, rate, supported, warnings)
+        yield Identification(
+            name, list(map(Candidate, (names[n] for n in best), llrs)), limit, rate, supported, warnings
+        )

@@ -29,7 +29,9 @@ _SIDES_A_DIRECTION = 12  # of NAP, beyond each speaker's first
 def train_engine(measured: Measurements, background: BackgroundSample) -> Engine:
     recipe = background.recipe
     trainer = _ScorerTrainer(measured, background)
-    scorers = {name: trainer.scorer(name, recipe.systems[name]) for name in dict.fromkeys(scorer_names(recipe).values())}
+    scorers = {
+        name: trainer.scorer(name, recipe.systems[name]) for name in dict.fromkeys(scorer_names(recipe).values())
+    }
     known = known_audio(measured, measured.usable([*background.impostors(), *background.cohort()]))
     cohorts = {name: train_cohort(measured, background, scorer) for name, scorer in scorers.items()}
     return Engine(recipe, measured.listener, measured.extractors, scorers, known, cohorts)
@@ -151,7 +153,9 @@ class _ScorerTrainer:
         sides, vectors = (items, impostors) if reused else (nap, self._vectors(vectoriser, nap))
         directions = []
         for part, columns in enumerate(parts):
-            speakers = np.where(vectors.present[:, part], [item.speaker if item in chosen else "" for item in sides], "")
+            speakers = np.where(
+                vectors.present[:, part], [item.speaker if item in chosen else "" for item in sides], ""
+            )
             corank = vectoriser.system.corank
             if corank is None:
                 freedom = np.count_nonzero(speakers) - len(set(speakers) - {""})

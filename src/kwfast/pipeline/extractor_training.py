@@ -12,7 +12,15 @@ from kwfast.acoustic.ngrams import Vocabulary
 from kwfast.acoustic.pool import StatePool, Tokens
 from kwfast.acoustic.prosody import pitch_bin_edges
 from kwfast.acoustic.training import train_pool
-from kwfast.acoustic.units import FEWEST_TOKENS, Inventory, Lexicon, choose_keywords, make_inventory, packed, token_durations
+from kwfast.acoustic.units import (
+    FEWEST_TOKENS,
+    Inventory,
+    Lexicon,
+    choose_keywords,
+    make_inventory,
+    packed,
+    token_durations,
+)
 from kwfast.errors import InputError
 from kwfast.frontend.features import Analysis, FrontEnd
 from kwfast.pipeline.sampling import Item
@@ -63,7 +71,9 @@ class ExtractorTrainer:
         self.space.workers.say(f"Training the background models of {name!r}")
         if units.kind == "gmm":
             return self._means(units, frontends, None)
-        transcripts = self._each("Reading words", lambda item: item.entry.side.read_words(1e9), self.items[:_MOST_SIDES])
+        transcripts = self._each(
+            "Reading words", lambda item: item.entry.side.read_words(1e9), self.items[:_MOST_SIDES]
+        )
         durations = token_durations([words for words in transcripts if words], units.keywords)
         if units.keyword_count is None and not units.keywords:
             keywords = choose_keywords(durations, (), _FREQUENT_WORDS, _FREQUENT_TOKENS)
@@ -73,7 +83,9 @@ class ExtractorTrainer:
         if not keywords and (units.kind != "words" or sum(map(len, durations.values())) < FEWEST_TOKENS):
             return None
         own = [] if units.kind == "ngrams" else keywords
-        means = self._means(units, frontends, make_inventory(durations, own, self.lexicon, sub_words=units.kind != "keywords"))
+        means = self._means(
+            units, frontends, make_inventory(durations, own, self.lexicon, sub_words=units.kind != "keywords")
+        )
         return self._ngrams(units, means, keywords) if means and units.kind == "ngrams" else means
 
     def _each(self, label: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -151,7 +163,9 @@ class ExtractorTrainer:
 
     def _external(self, name: str) -> External:
         part = part_named(self.parts, name)
-        found = self._each("Reading vectors", lambda item: part.vector(item.entry.side, item.id), self.items[:_VOCABULARY_SIDES])
+        found = self._each(
+            "Reading vectors", lambda item: part.vector(item.entry.side, item.id), self.items[:_VOCABULARY_SIDES]
+        )
         vectors = [vector for vector in found if vector is not None]
         if len({len(vector) for vector in vectors}) != 1:
             raise InputError(f"the units {name!r} need vectors, all of one length, for the background's side ids")

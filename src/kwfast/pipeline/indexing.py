@@ -26,13 +26,23 @@ def index_store(space: Workspace, corpus: Corpus, model: Model, measurements: Se
     sides, skipped = {}, {}
     for id, entry in corpus.entries.items():
         if id in space.skipped:
-            skipped[id] = Indexed(entry.speaker, entry.set, "", [], [], sorted(models[id]))
+            skipped[id] = Indexed(entry.speaker, entry.set, "", "", [], [], sorted(models[id]))
         elif key := main.keys.get(Item(id, entry)):
             listeners = {measured.listener for measured in measurements if measured.listener.rate}
             features = sorted(listener.cache_key(entry.side) for listener in listeners)
-            sides[id] = Indexed(entry.speaker, entry.set, key, sorted(variants[id] - {key}), features, sorted(models[id]))
+            sides[id] = Indexed(
+                entry.speaker,
+                entry.set,
+                entry.side.recording_digest(),
+                key,
+                sorted(variants[id] - {key}),
+                features,
+                sorted(models[id]),
+            )
     units = {
-        name: StoredUnits(main.tables[name].folder.name, [pool.means for pool in units.pools] if isinstance(units, Means) else [])
+        name: StoredUnits(
+            main.tables[name].folder.name, [pool.means for pool in units.pools] if isinstance(units, Means) else []
+        )
         for name, units in main.extractors.items()
     }
     systems = {name: StoredSystem(list(system.units), system.tau) for name, system in model.recipe.systems.items()}

@@ -20,7 +20,9 @@ _MOST_SIDES = 5000
 _MODELS = 40  # each is explained on one target and one non-target trial
 
 
-def keyword_rows(measured: Measurements, model: Model, background: Sequence[Item], trials: TrialList) -> list[KeywordRow]:
+def keyword_rows(
+    measured: Measurements, model: Model, background: Sequence[Item], trials: TrialList
+) -> list[KeywordRow]:
     own = list(dict.fromkeys(word for words in model.keywords.values() for word in words))
     transcripts = (item.entry.side.read_words(1e9) for item in measured.usable(background[:_MOST_SIDES]))
     durations = token_durations([words for words in transcripts if words], own)
@@ -28,7 +30,10 @@ def keyword_rows(measured: Measurements, model: Model, background: Sequence[Item
     if not keywords:
         return []
     total, worth = sum(map(sum, durations.values())), _worth(measured, model, trials, keywords)
-    return [KeywordRow(word, len(durations[word]), sum(durations[word]) / (total or 1), worth.get(word)) for word in keywords]
+    return [
+        KeywordRow(word, len(durations[word]), sum(durations[word]) / (total or 1), worth.get(word))
+        for word in keywords
+    ]
 
 
 def _worth(measured: Measurements, model: Model, trials: TrialList, keywords: list[str]) -> dict[str, float]:
@@ -52,7 +57,9 @@ def _worth(measured: Measurements, model: Model, trials: TrialList, keywords: li
             if (words := case.heard.recording(0).words) is not None:
                 evidence = explain(engine, model.calibration, case, case.compare(engine)).words
                 for phrase, first, last in phrases(words, dict.fromkeys(keywords, 0)):
-                    shares[phrase] = shares.get(phrase, 0) + sign * sum(word.share for word in evidence[first : last + 1])
+                    shares[phrase] = shares.get(phrase, 0) + sign * sum(
+                        word.share for word in evidence[first : last + 1]
+                    )
         return shares
 
     totals: Counter[str] = Counter()

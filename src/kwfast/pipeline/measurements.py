@@ -14,9 +14,9 @@ from kwfast.store.cache import Cache
 from kwfast.store.records import identity
 from kwfast.store.shards import Rows, Table, write_shard
 from kwfast.systems.extractors import Extractor
-from kwfast.systems.parts import Parts
 from kwfast.systems.heard import FACTS, Heard, measure, stacked
 from kwfast.systems.listener import Listener, Recording
+from kwfast.systems.parts import Parts
 
 Result = TypeVar("Result")
 Job = tuple[Item, str, list[str]]  # an item, its key, and the tables that lack it
@@ -30,7 +30,9 @@ class Measurements:
         self.space, self.listener, self.extractors, self.parts = space, listener, extractors, parts
         self.keys: dict[Item, str] = {}
         self.tables = {
-            name: Table(space.store / identity(__version__, listener.rate, extractor, name in parts and parts[name].digest))
+            name: Table(
+                space.store / identity(__version__, listener.rate, extractor, name in parts and parts[name].digest)
+            )
             for name, extractor in [(FACTS, None), *extractors.items()]
         }
 
@@ -45,11 +47,21 @@ class Measurements:
             if lacking := [name for name, table in self.tables.items() if self.keys[item] not in table.places]:
                 jobs.setdefault(item.id, []).append((item, self.keys[item], lacking))
         sides = list(jobs.values())
-        shards = [[job for side in sides[i : i + _SHARD_SIDES] for job in side] for i in range(0, len(sides), _SHARD_SIDES)]
+        shards = [
+            [job for side in sides[i : i + _SHARD_SIDES] for job in side] for i in range(0, len(sides), _SHARD_SIDES)
+        ]
         if shards:
             self.space.workers.say(f"Measuring {len(sides):,} sides")
         folders = {name: table.folder for name, table in self.tables.items()}
-        task = partial(_measure_shard, self.listener, self.extractors, self.parts, self.space.features, folders, self.space.skip_bad)
+        task = partial(
+            _measure_shard,
+            self.listener,
+            self.extractors,
+            self.parts,
+            self.space.features,
+            folders,
+            self.space.skip_bad,
+        )
         for failures in self.space.workers.map("Measuring", task, shards, anywhere=True):
             self.space.skipped.update(failures)
         self._discover()
@@ -78,10 +90,16 @@ class Measurements:
         def recording(number: int) -> Recording:
             return _variant(self.listener.hear(sides[number], items[number].id, self.space.features), items[number])
 
-        return Heard(tables, [side.information for side in sides], [side.recording_digest() for side in sides], recording)
+        return Heard(
+            tables, [side.information for side in sides], [side.recording_digest() for side in sides], recording
+        )
 
     def blocks(
-        self, label: str, function: Callable[[slice, Heard], Result], items: Sequence[Item], names: Iterable[str] | None = None
+        self,
+        label: str,
+        function: Callable[[slice, Heard], Result],
+        items: Sequence[Item],
+        names: Iterable[str] | None = None,
     ) -> list[Result]:
         """`function` of each block of the items, and of where that block lies among them."""
         size = block_size(len(items))

@@ -11,7 +11,7 @@ import polars as pl
 
 from kwfast import __version__
 from kwfast.casework.model import Model
-from kwfast.corpus.corpus import Corpus
+from kwfast.corpus.corpus import Corpus, Protocol
 from kwfast.evaluation.breakdown import SPEAKER_COLUMNS, assess
 from kwfast.evaluation.metrics import SRE08_COSTS
 from kwfast.evaluation.report import KeywordRow, Section, write_report
@@ -25,7 +25,7 @@ from kwfast.recipes.settings import Fusion
 from kwfast.systems.comparison import Comparison
 
 OUT_OF_FOLD = "llr_out_of_fold"
-_NOTE = "The llr is out of fold: each trial is fused and calibrated without its speakers."
+OUT_OF_FOLD_NOTE = "The llr is out of fold: each trial is fused and calibrated without its speakers."
 
 
 def file_name(*parts: str) -> str:
@@ -61,7 +61,11 @@ class Scored:
         rows = protocol.trials.join(numbered, on=["model", "side"], how="left", maintain_order="left")["row"]
 
         def spread(values: np.ndarray | None) -> pl.Series:
-            return pl.Series(np.full(count, np.nan) if values is None else values, dtype=pl.Float64).fill_nan(None).gather(rows)
+            return (
+                pl.Series(np.full(count, np.nan) if values is None else values, dtype=pl.Float64)
+                .fill_nan(None)
+                .gather(rows)
+            )
 
         calibration, scored = model.calibration, found if count else None
         columns = calibration.columns(scored) if scored else {}
@@ -69,7 +73,7 @@ class Scored:
         cells = {"llr": fused.pop("llr")} | {name: spread(columns.get(name)) for name in systems}
         if out_of_fold is not None and not np.isnan(out_of_fold).any():
             cells[OUT_OF_FOLD] = spread(out_of_fold).fill_null(0)
-        trials = _with_side_information(corpus, protocol.enrolments, protocol.trials).with_columns(**cells)
+        trials = with_side_information(corpus, protocol).with_columns(**cells)
         submissions = {name: (model.recipe.fusions[name], llr) for name, llr in fused.items()}
         return cls(condition, set_name, trials, systems, submissions, rows.null_count())
 
@@ -86,12 +90,14 @@ class Scored:
     def section(self) -> Section:
         if OUT_OF_FOLD not in self.trials.columns:
             return Section(self.condition, self.set, self.trials, self.systems)
-        return Section(self.condition, self.set, self.trials.with_columns(llr=OUT_OF_FOLD), self.systems, _NOTE)
+        return Section(
+            self.condition, self.set, self.trials.with_columns(llr=OUT_OF_FOLD), self.systems, OUT_OF_FOLD_NOTE
+        )
 
 
-def _with_side_information(corpus: Corpus, enrolments: dict[str, tuple[str, ...]], trials: pl.DataFrame) -> pl.DataFrame:
+def with_side_information(corpus: Corpus, protocol: Protocol) -> pl.DataFrame:
     """With each trial's speakers, where all are known, and its gender and pair of channels."""
-    entries = corpus.entries
+    entries, enrolments, trials = corpus.entries, protocol.enrolments, protocol.trials
 
     def shared_by(sides: Sequence[str], column: str) -> str | None:
         known = [entries[side] for side in sides if side in entries]
@@ -100,11 +106,18 @@ def _with_side_information(corpus: Corpus, enrolments: dict[str, tuple[str, ...]
 
     def of_both(column: str) -> list[pl.Series]:
         members = {"model": enrolments, "side": {side: (side,) for side in trials["side"].unique()}}
-        lookups = {name: {key: shared_by(sides, column) for key, sides in each.items()} for name, each in members.items()}
-        return [trials[name].replace_strict(lookup, default=None, return_dtype=pl.String) for name, lookup in lookups.items()]
+        lookups = {
+            name: {key: shared_by(sides, column) for key, sides in each.items()} for name, each in members.items()
+        }
+        return [
+            trials[name].replace_strict(lookup, default=None, return_dtype=pl.String)
+            for name, lookup in lookups.items()
+        ]
 
     speakers, genders, channels = map(of_both, ("speaker", "gender", "channel_type"))
-    described = trials.select("model", "side", "is_target", gender=genders[0].fill_null(genders[1]), channel=channels[0] + "-" + channels[1])
+    described = trials.select(
+        "model", "side", "is_target", gender=genders[0].fill_null(genders[1]), channel=channels[0] + "-" + channels[1]
+    )
     if any(column.has_nulls() for column in speakers):
         return described
     return described.with_columns(**dict(zip(SPEAKER_COLUMNS, speakers, strict=True)))

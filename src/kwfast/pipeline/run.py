@@ -45,14 +45,18 @@ def run(
     gathered, checked = gather_parts(loaded, parts), Checked.of(corpus, skip_bad)
     whole = checked.corpus
     for name in loaded.conditions.keys() - whole.conditions.keys():
-        raise InputError(f"the recipe overrides the condition {name!r}, which the corpus lacks{suggestion(name, whole.conditions)}")
+        raise InputError(
+            f"the recipe overrides the condition {name!r}, which the corpus lacks{suggestion(name, whole.conditions)}"
+        )
     with workspace(out, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
         space.skipped.update(checked.skipped)
         trained, scored = {}, []
         for override in ("", *loaded.conditions):
             own = for_condition(loaded, override)
             trained[override] = train_model(prepare(space, whole, own, gathered, whole.select()))
-            conditions = [override] if override else [name for name in whole.conditions if name not in loaded.conditions]
+            conditions = (
+                [override] if override else [name for name in whole.conditions if name not in loaded.conditions]
+            )
             scored += _score_conditions(trained[override], whole, conditions, tuple(own.systems))
         main = trained[""]
         lists = [trials for trials in main.prepared.lists if len(trials.tests)]
@@ -90,17 +94,23 @@ def score(
         return write_outputs(space, whole, model, scored, [])
 
 
-def _score_conditions(trained: Trained, corpus: Corpus, conditions: list[str], columns: tuple[str, ...]) -> Iterator[Scored]:
+def _score_conditions(
+    trained: Trained, corpus: Corpus, conditions: list[str], columns: tuple[str, ...]
+) -> Iterator[Scored]:
     """Calibration has scored the dev lists already, and can say how they do out of fold."""
     model, prepared = trained.model, trained.prepared
-    done: Mapping[str, int] = {name: number for number, name in enumerate(prepared.plan.protocols) if name in conditions}
+    done: Mapping[str, int] = {
+        name: number for number, name in enumerate(prepared.plan.protocols) if name in conditions
+    }
     if done:
         held_out = model.calibration.out_of_fold(model.recipe, trained.found, trained.labels)
         for name, number in done.items():
             trials = np.flatnonzero(trained.labels.lists == number)
             found = take(trained.found, trials)
             yield Scored.of(name, "dev", corpus, prepared.lists[number], model, found, columns, held_out[trials])
-    wanted = [(name, each) for name in conditions for each in corpus.conditions[name] if each != "dev" or name not in done]
+    wanted = [
+        (name, each) for name in conditions for each in corpus.conditions[name] if each != "dev" or name not in done
+    ]
     yield from _score(prepared.measured, model, corpus, wanted, columns)
 
 

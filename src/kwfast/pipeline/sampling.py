@@ -85,7 +85,9 @@ class BackgroundSample:
 
     def _nap_sides(self, channel: str) -> list[Item]:
         cap = self.recipe.background.nap
-        items = [i for i in self._for("nap") if i.speaker and channel in ("", i.entry.side.information.get("channel_type"))]
+        items = [
+            i for i in self._for("nap") if i.speaker and channel in ("", i.entry.side.information.get("channel_type"))
+        ]
         most = _MOST_NAP_SIDES if len(items) > cap else cap
         repeated = chain.from_iterable(group[:most] for group in by_speaker(items) if len(group) > 1)
         return in_file_order(self._filled(list(islice(repeated, cap)), cap))

@@ -27,12 +27,16 @@ def score_lists(measured: Measurements, engine: Engine, lists: Sequence[TrialLis
     models = sorted({model for found in lists for model in found.models}, key=lambda model: list(map(_order, model)))
     sides = sorted({side for found in lists for side in found.sides}, key=_order)
     model_numbers, side_numbers = ({key: number for number, key in enumerate(keys)} for keys in (models, sides))
-    targets = np.concatenate([np.array([model_numbers[m] for m in found.models], np.intp)[found.targets] for found in lists])
+    targets = np.concatenate(
+        [np.array([model_numbers[m] for m in found.models], np.intp)[found.targets] for found in lists]
+    )
     tests = np.concatenate([np.array([side_numbers[s] for s in found.sides], np.intp)[found.tests] for found in lists])
     measured.space.workers.say(f"Scoring {len(tests):,} trials of {len(models):,} models")
 
     def signature(items: Sequence[Item]) -> str:
-        return identity(measured.signature(measured.tables, items), [dict(item.entry.side.information) for item in items])
+        return identity(
+            measured.signature(measured.tables, items), [dict(item.entry.side.information) for item in items]
+        )
 
     scored, fixed = [], (identity(engine), signature(sides))
     size = max(BLOCK, _MODEL_BYTES // _bytes_a_model(engine))
@@ -60,7 +64,12 @@ def samples_of(measured: Measurements, engine: Engine, models: Sequence[Model]) 
 
 
 def _score_block(
-    measured: Measurements, engine: Engine, models: list[Model], sides: list[Item], targets: np.ndarray, tests: np.ndarray
+    measured: Measurements,
+    engine: Engine,
+    models: list[Model],
+    sides: list[Item],
+    targets: np.ndarray,
+    tests: np.ndarray,
 ) -> Comparison:
     workers = measured.space.workers
 

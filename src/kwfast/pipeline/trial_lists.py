@@ -38,9 +38,17 @@ class TrialList:
         return cls(
             [tuple(items_of(entries[side] for side in protocol.enrolments[model])) for model in models],
             items_of(entries[side] for side in sides),
-            *(protocol.trials[ids.name].cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.intp) for ids in (models, sides)),
+            *(
+                protocol.trials[ids.name].cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.intp)
+                for ids in (models, sides)
+            ),
             protocol,
         )
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether no side is an excerpt."""
+        return all(item.seconds is None for item in self.items)
 
     @property
     def items(self) -> Iterator[Item]:
@@ -116,7 +124,14 @@ def label(lists: Sequence[TrialList]) -> Labels:
 
     pairs, whole = [], []
     for found in lists:
-        pairs.append(np.stack([speakers([m[0] for m in found.models])[found.targets], speakers(found.sides)[found.tests]], 1))
-        whole.append(np.full(len(found.tests), all(item.seconds is None for item in found.items)))
+        pairs.append(
+            np.stack([speakers([m[0] for m in found.models])[found.targets], speakers(found.sides)[found.tests]], 1)
+        )
+        whole.append(np.full(len(found.tests), found.is_whole))
     paired = np.concatenate(pairs)
-    return Labels(paired[:, 0] == paired[:, 1], paired, np.repeat(np.arange(len(lists)), list(map(len, whole))), np.concatenate(whole))
+    return Labels(
+        paired[:, 0] == paired[:, 1],
+        paired,
+        np.repeat(np.arange(len(lists)), list(map(len, whole))),
+        np.concatenate(whole),
+    )

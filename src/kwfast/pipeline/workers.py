@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before threadpoolctl looks)
@@ -27,6 +27,9 @@ class Workers:
 
     def say(self, message: str) -> None:
         self.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def silenced(self) -> "Workers":
+        return replace(self, console=Console(quiet=True))
 
     def map(
         self, label: str, function: Callable[[Task], Result], tasks: Sequence[Task], *, anywhere: bool = False

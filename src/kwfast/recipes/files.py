@@ -18,7 +18,18 @@ RecipeLike = Recipe | Mapping[str, Any] | PathLike
 
 SHIPPED = ("default", "boakye2004", "icsi2008")
 _MOST_BYTES = 2**20
-_TAKEN_COLUMNS = ("model", "side", "llr", "is_target", "gender", "channel", "model_speaker", "test_speaker", "llr_out_of_fold", "")
+_TAKEN_COLUMNS = (
+    "model",
+    "side",
+    "llr",
+    "is_target",
+    "gender",
+    "channel",
+    "model_speaker",
+    "test_speaker",
+    "llr_out_of_fold",
+    "",
+)
 
 
 def load_recipe(recipe: RecipeLike = "default") -> Recipe:
@@ -38,7 +49,7 @@ def load_recipe(recipe: RecipeLike = "default") -> Recipe:
     except (tomllib.TOMLDecodeError, InputError, RecursionError) as error:
         raise InputError(str(error), path) from None
     units = {
-        name: msgspec.structs.replace(units, file=str(path.parent / units.file)) if units.file else units
+        name: msgspec.structs.replace(units, file=str(path.absolute().parent / units.file)) if units.file else units
         for name, units in loaded.units.items()
     }
     return msgspec.structs.replace(loaded, units=units)
@@ -111,7 +122,9 @@ def _convert(value: Any, kind: Any, place: str) -> Any:
         value = {key: _convert(item, fields[key], f"{place}{key}.") for key, item in value.items()}
     elif isinstance(value, Mapping) and get_origin(kind) is dict:
         return {key: _convert(item, get_args(kind)[1], f"{place}{key}.") for key, item in value.items()}
-    elif choices := [name for part in (kind, *get_args(kind)) if get_origin(part) is Literal for name in get_args(part)]:
+    elif choices := [
+        name for part in (kind, *get_args(kind)) if get_origin(part) is Literal for name in get_args(part)
+    ]:
         if isinstance(value, str | int):
             _check_name(place[:-1], value := str(value), choices)
     try:

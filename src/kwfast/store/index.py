@@ -25,6 +25,7 @@ class Indexed:
 
     speaker: str
     set: str
+    recording: str  # its digest
     key: str  # of its rows; empty if it was skipped
     variants: list[str]  # the keys of the rows of its warped copies and excerpts
     features: list[str]  # its entries in the cache

@@ -31,7 +31,9 @@ class Cohort:
             row[np.isin(self.recordings, digests)] = np.nan
         return _spread(scores)
 
-    def test_scores(self, scorer: Scorer, extractors: Extractors, probes: Probes, own: Sequence[np.ndarray]) -> np.ndarray:
+    def test_scores(
+        self, scorer: Scorer, extractors: Extractors, probes: Probes, own: Sequence[np.ndarray]
+    ) -> np.ndarray:
         """(tests, C, machines) scores; NaN from members that were trained on or against a test's `own` recordings."""
         tests, targets = np.indices((len(own), len(self.recordings))).reshape(2, -1)
         scores = scorer.score(extractors, self.planes, probes, targets, tests).reshape(len(own), -1, len(self.planes))
@@ -43,7 +45,9 @@ class Cohort:
             row[tainted] = np.nan
         return scores
 
-    def test_spread(self, scorer: Scorer, extractors: Extractors, probes: Probes, own: Sequence[np.ndarray]) -> np.ndarray:
+    def test_spread(
+        self, scorer: Scorer, extractors: Extractors, probes: Probes, own: Sequence[np.ndarray]
+    ) -> np.ndarray:
         if not self.planes:
             return np.zeros((len(own), 2, 0))
         return _spread(self.test_scores(scorer, extractors, probes, own))

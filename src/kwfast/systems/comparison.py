@@ -8,13 +8,13 @@ import numpy as np
 from kwfast.backend.arrays import members
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.frontend.speech import covered, runs
-from kwfast.systems.trial_classes import trial_classes
 from kwfast.store.ragged import join, take
 from kwfast.systems.cohort import normalised
 from kwfast.systems.engine import Engine
 from kwfast.systems.enrolments import Enrolments, Samples
-from kwfast.systems.parts import Parts
 from kwfast.systems.heard import Heard
+from kwfast.systems.parts import Parts
+from kwfast.systems.trial_classes import trial_classes
 
 _GRAIN = 50  # frames; shared audio is cut out in such steps, so that one greeting makes one cut for many targets
 
@@ -122,7 +122,9 @@ def cases(
         yield Case(np.flatnonzero(ordinary), enrolments, heard, own, targets[ordinary], tests[ordinary])
 
 
-def _shared_cuts(engine: Engine, enrolments: Enrolments, heard: Heard, side: int, wanted: np.ndarray) -> dict[int, np.ndarray]:
+def _shared_cuts(
+    engine: Engine, enrolments: Enrolments, heard: Heard, side: int, wanted: np.ndarray
+) -> dict[int, np.ndarray]:
     """For each wanted target that shares audio with a test side, the frames to cut from that side."""
     if not engine.listener.rate:  # features have no fingerprint, so only the very same recording is found
         same = set(enrolments.holders.get(heard.digests[side], ())).intersection(wanted.tolist())

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from kwfast.backend.machine import Delegate, call_here
 from kwfast.frontend.fingerprint import FingerprintIndex
-from kwfast.systems.trial_classes import is_english
 from kwfast.recipes.settings import Recipe
 from kwfast.store.ragged import Ragged
 from kwfast.store.shards import Rows
@@ -20,6 +19,7 @@ from kwfast.systems.extractors import Extractor, Means
 from kwfast.systems.heard import FACTS, Heard
 from kwfast.systems.listener import Listener
 from kwfast.systems.scorers import Scorer
+from kwfast.systems.trial_classes import is_english
 
 _COPY_SHARE = 0.5  # of both recordings' speech; less than this in common is a greeting, not a copy
 _PAPER_COLUMNS = ("gender", "channel_type", "language")
@@ -44,7 +44,9 @@ class KnownAudio:
         return FingerprintIndex([self.fingerprints[number] for number in range(len(self.digests))])
 
     def copies(self, fingerprint: np.ndarray, speech: np.ndarray) -> list[str]:
-        shared = {number: np.count_nonzero(mask & speech) for number, (mask, _) in self._index.matches(fingerprint).items()}
+        shared = {
+            number: np.count_nonzero(mask & speech) for number, (mask, _) in self._index.matches(fingerprint).items()
+        }
         least = min(np.count_nonzero(speech), self.speech_frames.max(initial=0))
         return [self.digests[n] for n in shared if shared[n] > _COPY_SHARE * min(least, self.speech_frames[n])]
 

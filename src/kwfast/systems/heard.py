@@ -10,8 +10,8 @@ from kwfast.frontend.features import Analysis
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.store.shards import Rows
 from kwfast.systems.extractors import Extractor
-from kwfast.systems.parts import Parts
 from kwfast.systems.listener import Recording
+from kwfast.systems.parts import Parts
 
 FACTS = ""  # the table that every model has, beside one for each set of units
 

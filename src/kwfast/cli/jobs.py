@@ -1,0 +1,149 @@
+"""The commands that work through a corpus."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import kwfast
+from kwfast.cli.options import Corpus, Model, Recipe, Scheduler, SkipBad, Threads, Vectors, Work, pairs
+from kwfast.cli.printing import print_table
+
+Out = Annotated[Path, typer.Option(help="The folder for the results.")]
+
+
+@contextmanager
+def _job(threads: int | None, scheduler: str | None, skip_bad: bool) -> Iterator[dict[str, Any]]:
+    from kwfast.pipeline.workers import dask_executor
+
+    with dask_executor(scheduler) as executor:
+        yield {"n_threads": threads, "executor": executor, "skip_bad": skip_bad, "progress": True}
+
+
+def demo(out: Out, threads: Threads = None) -> None:
+    """Do the whole job on a small corpus of simulated voices, which is written to OUT/corpus."""
+    from kwfast.corpus.simulate import write_simulated_corpus
+
+    corpus, mark = out / "corpus", out / "corpus" / "SIMULATED.txt"
+    if corpus.exists() and not mark.exists() and any(corpus.iterdir()):
+        raise kwfast.InputError("holds files that are not the demo's; choose another --out", corpus)
+    typer.echo("Simulating voices and channels", err=True)
+    corpus.mkdir(parents=True, exist_ok=True)
+    mark.write_text("`kwfast demo` simulated these voices. Their error rates say nothing of real speech.\n")
+    write_simulated_corpus(corpus)
+    run(corpus, out, threads=threads)
+    typer.echo("The voices are simulated, so these error rates say nothing of real speech.")
+
+
+def run(
+    corpus: Corpus,
+    out: Out,
+    recipe: Recipe = "default",
+    threads: Threads = None,
+    skip_bad: SkipBad = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train, score every condition and report. Run it again to resume, or to redo just what has changed."""
+    with _job(threads, scheduler, skip_bad) as job:
+        _print_results(kwfast.run(corpus, out, recipe, **job), out)
+
+
+def train(
+    corpus: Corpus,
+    out: Annotated[Path, typer.Option(help="The model file to write, such as model.h5.")],
+    recipe: Recipe = "default",
+    work: Work = None,
+    threads: Threads = None,
+    skip_bad: SkipBad = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train and calibrate a model, and score nothing."""
+    from kwfast.casework.model import check_replaceable
+
+    check_replaceable(out)
+    with _job(threads, scheduler, skip_bad) as job:
+        model = kwfast.train(corpus, recipe, work=work, **job)
+    model.save(out)
+    typer.echo(f"Wrote {out}: model {model.identity}")
+
+
+def score(
+    model: Model,
+    corpus: Corpus,
+    out: Out,
+    vectors: Vectors = None,
+    threads: Threads = None,
+    skip_bad: SkipBad = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score every condition of a corpus with a trained model, and report."""
+    with _job(threads, scheduler, skip_bad) as job:
+        _print_results(kwfast.score(kwfast.load(model, parts=pairs(vectors, "--vectors")), corpus, out, **job), out)
+
+
+def tune(
+    corpus: Corpus,
+    out: Annotated[Path, typer.Option(help="The recipe file to write, such as tuned.toml.")],
+    recipe: Recipe = "default",
+    work: Work = None,
+    threads: Threads = None,
+    skip_bad: SkipBad = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Choose tau, C, the cost factor and the NAP corank on held-out speakers, and write a recipe."""
+    with _job(threads, scheduler, skip_bad) as job:
+        found = kwfast.tune(corpus, out, recipe, work=work, **job)
+    rows = [["system", "tau", "C", "cost factor", "corank", "minCllr before", "after"]]
+    for name, before in found.before.items():
+        system = found.recipe.systems[name]
+        settings = (system.tau, system.C, system.cost_factor, system.corank)
+        rows.append(
+            [
+                name,
+                *("auto" if value is None else f"{value:g}" for value in settings),
+                f"{before:.3f}",
+                f"{found.after[name]:.3f}",
+            ]
+        )
+    print_table(rows)
+    typer.echo(f"Wrote {out}")
+
+
+def calibrate(
+    model: Model,
+    corpus: Annotated[Path, typer.Argument(help="The reference population: a corpus's background and dev sides.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the new model and its report.", show_default="beside MODEL")
+    ] = None,
+    vectors: Vectors = None,
+    threads: Threads = None,
+    skip_bad: SkipBad = False,
+) -> None:
+    """Refit only the cohort and the calibration to another population or channel. MODEL is left as it is."""
+    out = out or model.with_name(f"{model.stem}-for-{corpus.resolve().name}")
+    if (out / "model.h5").resolve() == model.resolve():
+        raise kwfast.InputError("would be overwritten; choose another --out", model)
+    with _job(threads, None, skip_bad) as job:
+        refitted = kwfast.calibrate(kwfast.load(model, parts=pairs(vectors, "--vectors")), corpus, out, **job)
+    typer.echo(
+        f"Calibrated on {refitted.description['Calibration']}.\nWrote {out / 'model.h5'} and {out / 'report.html'}"
+    )
+
+
+def _print_results(metrics: dict[str, Any], out: Path) -> None:
+    rows = [["condition", "trials", "EER %", "minDCF", "actDCF", "Cllr", "minCllr"]]
+    for condition, sets in metrics["conditions"].items():
+        for name, found in sets.items():
+            held_out = "llr_out_of_fold" in found
+            rows.append([f"{condition} {name}{', out of fold' * held_out}", f"{found['trials']:,}"])
+            if llr := found.get("llr_out_of_fold" if held_out else "llr"):
+                rows[-1] += [
+                    f"{100 * llr['eer']:.2f}",
+                    *(f"{llr[key]:.3f}" for key in ("min_dcf", "act_dcf", "cllr", "min_cllr")),
+                ]
+    if len(rows) > 1:
+        print_table(rows)
+        typer.echo(f"\n{metrics['costs']['dcf']}.")
+    typer.echo(f"The report is {out / 'report.html'}")

@@ -1,0 +1,51 @@
+"""The `kwfast` command. Results go to standard output and progress to standard error; bad input exits with 2."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from kwfast import __version__
+from kwfast.cli import casework, data, evaluate, info, jobs, transcribe
+from kwfast.errors import KwfastError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+app.command()(jobs.demo)
+app.command()(data.prepare)
+app.command()(transcribe.transcribe)
+app.command()(data.check)
+app.command()(jobs.run)
+app.command()(jobs.train)
+app.command()(jobs.score)
+app.command("eval")(evaluate.evaluate)
+app.command()(evaluate.fuse)
+app.command()(jobs.tune)
+app.command()(jobs.calibrate)
+app.command()(casework.enroll)
+app.command()(casework.verify)
+app.command()(casework.identify)
+app.command()(casework.rebuild)
+app.command()(casework.forget)
+app.command()(info.info)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"kwfast {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Tell whether two recordings have the same speaker, by comparing how the same words were said."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="kwfast")
+    except (KwfastError, OSError) as error:
+        typer.echo(f"kwfast: {error}", err=True)
+        sys.exit(2)

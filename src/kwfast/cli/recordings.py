@@ -1,0 +1,72 @@
+"""Sides from the command line. Each option is given once for all recordings, or once for each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+import kwfast
+
+Value = TypeVar("Value")
+
+WordFiles = Annotated[
+    list[Path] | None,
+    typer.Option(help="Word times: CTM, TextGrid, Whisper JSON or MLF.", show_default="a file beside the recording"),
+]
+Channels = Annotated[list[str] | None, typer.Option(help="A or B, of a stereo recording.", metavar="A|B")]
+Talkers = Annotated[list[str] | None, typer.Option(help="Whose words to take from a diarised transcript.")]
+Segments = Annotated[list[str] | None, typer.Option(help="The seconds to keep.", metavar="0-30,45-60")]
+Information = Annotated[
+    list[str] | None, typer.Option(help="Side information, such as channel_type=tel. Repeatable.", metavar="NAME=VALUE")
+]
+
+_FEATURE_SUFFIXES = (".npy", ".htk", ".mfc", ".mfcc")
+
+
+def sides_of(
+    recordings: Sequence[Path],
+    words: list[Path] | None,
+    channels: list[str] | None,
+    talkers: list[str] | None,
+    segments: list[str] | None,
+    information: dict[str, str],
+) -> list["kwfast.Side"]:
+    from kwfast.corpus.information import normalise_information
+
+    sides = []
+    for number, path in enumerate(recordings):
+        is_features, spans = path.suffix.lower() in _FEATURE_SUFFIXES, _own(segments, number, recordings, "segments")
+        side = kwfast.Side(
+            None if is_features else path,
+            features=path if is_features else None,
+            words=_own(words, number, recordings, "word times") or _words_beside(path),
+            channel=_own(channels, number, recordings, "channels"),
+            talker=_own(talkers, number, recordings, "talkers"),
+            segments=None if spans is None else _spans(spans),
+        )
+        side.information = normalise_information(information)
+        sides.append(side)
+    return sides
+
+
+def _own(values: list[Value] | None, number: int, recordings: Sequence[Path], what: str) -> Value | None:
+    if values and len(values) not in (1, len(recordings)):
+        raise typer.BadParameter(f"give {what} once, or once for each of the {len(recordings)} recordings")
+    return values[number % len(values)] if values else None
+
+
+def _words_beside(recording: Path) -> Path | None:
+    found = [
+        path for suffix in (".ctm", ".TextGrid", ".json", ".mlf") if (path := recording.with_suffix(suffix)).is_file()
+    ]
+    if len(found) > 1:
+        raise kwfast.InputError(f"has both {found[0].name} and {found[1].name} beside it; name one", recording)
+    return found[0] if found else None
+
+
+def _spans(text: str) -> list[tuple[float, float]]:
+    try:
+        return [(float(start), float(end)) for start, end in (span.split("-") for span in text.split(","))]
+    except ValueError:
+        raise typer.BadParameter(f"segments are seconds, as in 0-30,45.5-60, not {text!r}") from None
