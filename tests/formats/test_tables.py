@@ -84,6 +84,7 @@ def test_other_tools_scores(saved, content):
     [
         ("Model,Side,Label\n1,007,Target\n1,NA,NONTARGET\n", ["007", "NA"], [True, False]),
         ("1 007 target\n1 NA nontarget\n1 007 target\n", ["007", "NA"], [True, False]),
+        ("model,side,^.*$,*\n1,x,a,b\n", ["x"], [None]),
         ("1 1 a/b.wav\n0 1 c.wav\n", ["a/b.wav", "c.wav"], [True, False]),
         ("model\tside\n1\tx\n1\ty\n", ["x", "y"], [None, None]),
         ("1 f Abcde.sph:A\n1 f fghij.sph:B\n", ["abcde:a", "fghij:b"], [None, None]),

@@ -145,7 +145,8 @@ def test_line_limit(saved, monkeypatch):
 
 
 def test_a_changed_file_is_read_again(saved):
-    assert len(only(path := saved("a.ctm", CTM)).text) == 2
+    path = saved("a.ctm", CTM)
+    assert len(only(path).text) == 2
     path.write_text(CTM * 2, encoding="utf-8")
     assert len(only(path).text) == 4
 

@@ -34,7 +34,7 @@ class Side:
     segments : the `(start, end)` stretches to keep.
     features : an HTK or .npy file, or a (frames, dimensions) array, at 100 frames a second.
     lattice : an HTK SLF phone lattice of this side alone.
-    talker : whose words to take from a diarised transcript.
+    talker : whose words to take from a diarised transcript. It is needed if the kept time has several speakers.
     start, end : the excerpt to use. These times, and those of words and segments, are seconds into the recording.
     information : `gender`, `channel_type` (tel or mic), `language`, `session` and the like.
 
@@ -155,7 +155,7 @@ class Side:
         if (transcript := self.transcript()) is None:
             return None
         shift = self.start if transcript.from_side_start else 0.0
-        wanted = talkers_words(transcript, self.talker)
+        wanted = np.ones(len(transcript.text), bool) if self.talker is None else talkers_words(transcript, self.talker)
         if self.segments is not None:
             wanted = wanted & covers(self.segments, transcript.start / 2 + transcript.end / 2 + shift)
         is_excerpt = self.end is not None and not transcript.from_side_start

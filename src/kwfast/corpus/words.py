@@ -70,16 +70,15 @@ class Words:
         return Transcript(np.insert(np.array(self.text, object), gaps, NOT_A_WORD), start, end, from_side_start=True)
 
 
-def talkers_words(transcript: Transcript, talker: str | None) -> np.ndarray:
-    """Which words are the chosen talker's. A transcript with several talkers needs the choice."""
-    names = [] if transcript.talker is None else sorted(set(transcript.talker) - {""})
-    if talker is None and len(names) > 1:
-        raise InputError(f"has several speakers ({', '.join(names[:12])}): choose one as the talker", transcript.path)
-    if talker is None:
-        return np.ones(len(transcript.text), bool)
-    if talker not in names:
+def talkers_words(transcript: Transcript, talker: str) -> np.ndarray:
+    """Which words are the chosen talker's."""
+    if talker not in (names := _talkers(transcript, slice(None))):
         raise InputError(f"has no speaker {talker!r}{suggestion(talker, names) or ', nor any'}", transcript.path)
     return np.asarray(transcript.talker == talker)
+
+
+def _talkers(transcript: Transcript, words: np.ndarray | slice) -> list[str]:
+    return [] if transcript.talker is None else sorted(set(transcript.talker[words]) - {""})
 
 
 def select_words(
@@ -88,7 +87,7 @@ def select_words(
     """The `wanted` words of a side that starts `offset` seconds into the transcript.
 
     If the side is an `excerpt` that ends before the recording does, later words are not its own. Otherwise they are
-    an error.
+    an error, and so are the words of several talkers.
     """
     text = np.fromiter(map(normalise_word, transcript.text.tolist()), object, len(wanted))
     start, end = transcript.start, transcript.end
@@ -108,6 +107,8 @@ def select_words(
     anchor = np.maximum.accumulate(np.where(timed, np.arange(len(timed)), 0))
     middle = np.where(timed, (start + end) / 2, 0)[anchor] - offset
     inside = spoken & (middle >= (0 if offset else -np.inf)) & (middle < (duration if excerpt else np.inf))
+    if len(names := _talkers(transcript, inside & wanted & timed)) > 1:
+        raise InputError(f"has several speakers ({', '.join(names[:12])}): choose one as the talker", transcript.path)
     order = np.flatnonzero(inside)
     order = order[np.argsort(np.where(timed, start, -np.inf)[anchor[order]], kind="stable")]
     start, end = (np.clip(times[order] - offset, 0, duration).round(6) for times in (start, end))

@@ -124,7 +124,7 @@ def read_table(
 
 
 def column_name(cell: str) -> str:
-    return re.sub(r"\s+", "_", cell.strip().casefold())
+    return re.sub(r"\s+", "_", cell.strip().casefold()).lstrip("^*")  # Polars would take those for patterns
 
 
 def _split_line(line: str) -> tuple[str, list[str]]:
