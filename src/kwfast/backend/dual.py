@@ -17,7 +17,7 @@ from kwfast.backend.working_set import WorkingSet
 from kwfast.errors import InputError
 
 # How far a margin may be off, as a share of the distance between the classes' decision values.
-_ROUGH, _EXACT = 1e-3, 1e-6
+_ROUGH, _EXACT = 1e-4, 1e-6
 _BATCH = 192  # impostors that join a small working set at once
 _ROUGH_ROUNDS = 8
 _NEAR = 1e-9  # of the largest weight; rounding may leave one this far from its bound

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,10 +63,17 @@ class ImpostorSVM:
     def train(self, targets: Iterable[ArrayLike], *, n_threads: int | None = None) -> "TrainedTargets":
         """One SVM for each target, given as its positive vectors (n, D)."""
         space = self._space
-        positives = [space.place(vectors, f"the vectors of target {number}") for number, vectors in enumerate(targets)]
-        for number, vectors in enumerate(positives):
+        given = [
+            as_matrix(vectors, f"the vectors of target {number}", len(space.origin))
+            for number, vectors in enumerate(targets)
+        ]
+        starts = np.cumsum([0, *map(len, given)])
+        stacked = np.empty((starts[-1], len(space.origin)), space.origin.dtype)
+        positives = [stacked[start:end] for start, end in pairwise(starts)]
+        for number, vectors in enumerate(given):
             if len(vectors) == 0:
                 raise InputError(f"target {number} has no vectors")
+            require_finite(np.subtract(vectors, space.origin, out=positives[number]), f"the vectors of target {number}")
 
         def solve(vectors: Floats, cross: Floats) -> DualSolution:
             return self._impostors.solve(cross, space.between(vectors, vectors), C=self.C, cost_factor=self.cost_factor)
@@ -73,9 +81,9 @@ class ImpostorSVM:
         solutions: list[DualSolution] = []
         with ThreadPoolExecutor(thread_count(n_threads)) as pool:
             for first in range(0, len(positives), _BLOCK):
-                block = positives[first : first + _BLOCK]
-                ends = np.cumsum([len(vectors) for vectors in block])
-                solutions += pool.map(solve, block, np.split(space.to_impostors(np.concatenate(block)), ends[:-1]))
+                rows = starts[first : first + _BLOCK + 1]
+                crosses = np.split(space.to_impostors(stacked[rows[0] : rows[-1]]), rows[1:-1] - rows[0])
+                solutions += pool.map(solve, positives[first : first + _BLOCK], crosses)
         return TrainedTargets(space, positives, solutions)
 
 
@@ -87,11 +95,6 @@ class _Space:
     origin: Floats
     impostors: Floats
     squares: Floats
-
-    def place(self, vectors: ArrayLike, what: str) -> Floats:
-        placed = (as_matrix(vectors, what, len(self.origin)) - self.origin).astype(self.origin.dtype, copy=False)
-        require_finite(placed, what)
-        return placed
 
     def between(self, a: Floats, b: Floats) -> Floats:
         return self.kernel.from_products(a @ b.T, squared_lengths(a), squared_lengths(b))
@@ -134,7 +137,8 @@ class TrainedTargets:
         starts = np.cumsum([0] + [len(vectors) for vectors in positives[:-1]])
         own_weights = np.concatenate([solution.positive_weights for solution in solutions])[:, None]
         for first in range(0, len(tests), _BLOCK):
-            block = space.place(tests[first : first + _BLOCK], "the test vectors")
+            block = (tests[first : first + _BLOCK] - space.origin).astype(space.origin.dtype, copy=False)
+            require_finite(block, "the test vectors")
             if normals is not None:
                 out[:, first : first + _BLOCK] = normals @ block.T
             else:
