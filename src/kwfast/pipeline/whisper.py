@@ -31,6 +31,7 @@ class Whisper:
             raise KwfastError(f"transcribing needs an extra: pip install 'kwfast[transcribe]' ({error})") from error
 
         transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()  # it would tear the command's own
         try:
             if (
                 kind := transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).model_type
