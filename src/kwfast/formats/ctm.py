@@ -53,7 +53,7 @@ def read_ctm(path: PathLike, exact: Collection[str] = (), report: Report = refus
         reject(np.isin(np.arange(len(kept)), order[unclosed]), lambda row: "these alternatives have no <ALT_END>")
         order = order[chosen]
 
-    text = np.array([_TAGS.sub("", word).replace("\\;", ";") for word in words], object)[word_of[order]]
+    text = np.array([_untagged(word) if ";" in word else word for word in words], object)[word_of[order]]
     streams, lines, start = streams[order], lines[order], start[order]
     with np.errstate(over="ignore"):  # such a word is refused when its side's length is known
         end = start + duration[order]
@@ -85,6 +85,10 @@ def _columns(path: PathLike) -> tuple[np.ndarray, list[list[str]], np.ndarray, n
         raise InputError(f"has more than the limit of {MAX_LINES:,} lines", path)
     fraction = _FIRST_FRACTION.search(content[: 2**16])
     return read_columns(content, b"wwnnw", fraction[1] if fraction else b".", lines)
+
+
+def _untagged(word: str) -> str:
+    return _TAGS.sub("", word).replace("\\;", ";")
 
 
 def _first_alternatives(marker: np.ndarray, streams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
