@@ -2,10 +2,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-PATTERN_BITS: int
-KEY_BITS: int
+BANDS: int
 SPEECH_BIT: int
 ANCHOR_BIT: int
+
+def encode(bands: np.ndarray, speech: np.ndarray) -> np.ndarray: ...
 
 class AnchorTable:
     def __init__(self, arrays: Sequence[np.ndarray], bit: int) -> None: ...

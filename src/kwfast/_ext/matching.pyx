@@ -5,17 +5,33 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
+from kwfast._ext.signal_memory cimport aligned_floats
+from kwfast._ext.simd cimport kw_instruction_set
+
+cdef extern from * nogil:
+    """
+    #define KW_KERNELS "matching.h"
+    #include "simd.h"
+    #define fill_patterns(set, ...) KW_CHOOSE(set, fill_patterns)(__VA_ARGS__)
+    """
+    enum: PATTERN_BITS, KEY_BITS, CODE_BANDS
+    void fill_patterns(int instruction_set, const float *bands, Py_ssize_t frames, uint32_t *patterns, float *frailties)
+    void __builtin_prefetch(const void *address)
+
+BANDS = CODE_BANDS
+
 cpdef enum:
-    PATTERN_BITS = 30
-    KEY_BITS = 20  # the low bits, which must agree exactly at an anchor
     SPEECH_BIT = 30
     ANCHOR_BIT = 31
 
 cdef enum:
+    ANCHOR_SPACING = 12  # frames
     AHEAD = 6  # frames from an anchor to a second code that weeds out chance hits
     SEED_ERRORS = 13  # allowed in those two codes
     BREAK_EVEN = 12  # wrong bits in a code; unrelated ones differ in 15
     SPEECH_WEIGHT = 8  # against a pause's 1: added noise scrambles pauses, and digital silence is alike everywhere
+    GLANCE = 40  # frames on either side of a seed
+    PROMISING = 40  # the evidence that one side must hold
     GIVE_UP = 150 * SPEECH_WEIGHT
     MOST_REPEATS = 16  # of a key in one array, and of stretches that tie one frame to it: tones repeat without end
 
@@ -31,11 +47,43 @@ cdef struct Stretch:
     int64_t earlier  # the number of the owner's previous stretch, or 0
 
 
+def encode(const float[:, ::1] bands, const uint8_t[::1] speech):
+    """The codes of (BANDS, T) energies. In each group of frames, the anchor is the speech with the firmest key."""
+    cdef Py_ssize_t group, t, anchor, frames = bands.shape[1]
+    if bands.shape[0] != CODE_BANDS or speech.shape[0] != frames:
+        raise ValueError(f"codes need {CODE_BANDS} bands, and the speech mask one value for each frame")
+    cdef int instruction_set = kw_instruction_set()
+    result = aligned_floats(frames).view(np.uint32)
+    cdef uint32_t[::1] codes = result
+    cdef float[::1] frailties = aligned_floats(frames)
+    with nogil:
+        fill_patterns(instruction_set, &bands[0, 0], frames, &codes[0], &frailties[0])
+        for group in range((frames + ANCHOR_SPACING - 1) // ANCHOR_SPACING):
+            anchor = -1
+            for t in range(group * ANCHOR_SPACING, min((group + 1) * ANCHOR_SPACING, frames)):
+                if speech[t]:
+                    codes[t] |= 1U << SPEECH_BIT
+                    anchor = t if anchor < 0 or frailties[t] < frailties[anchor] else anchor
+            if anchor >= 0:
+                codes[anchor] |= 1U << ANCHOR_BIT
+    return result
+
+
 cdef inline int errors(uint32_t a, uint32_t b) noexcept nogil:
     cdef uint32_t x = (a ^ b) << (32 - PATTERN_BITS)
     x -= x >> 1 & 0x55555555U
     x = (x & 0x33333333U) + (x >> 2 & 0x33333333U)
-    return <uint32_t>((x + (x >> 4) & 0x0F0F0F0FU) * 0x01010101U) >> 24
+    x = x + (x >> 4) & 0x0F0F0F0FU
+    x += x >> 8
+    return x + (x >> 16) & 0xFFU
+
+
+cdef inline bint is_promising(const uint32_t *a, const uint32_t *b, int count) noexcept nogil:
+    """A quick look, which vectorises, spares nearly all chance seeds the slower `extend`."""
+    cdef int n, evidence = 0
+    for n in range(count):
+        evidence += (BREAK_EVEN - errors(a[n], b[n])) & -<int>((a[n] & b[n]) >> SPEECH_BIT & 1)
+    return evidence >= PROMISING
 
 
 cdef Py_ssize_t extend(
@@ -134,11 +182,15 @@ cdef class AnchorTable:
     cdef bint grow(self, Codes query, Py_ssize_t t, Anchor anchor, int enough, Stretch *stretch) noexcept nogil:
         """Grow a stretch both ways from a seed. True if it holds `enough` evidence."""
         cdef Codes other = self.owners[anchor.owner]
-        cdef Py_ssize_t at = anchor.frame
+        cdef Py_ssize_t at = anchor.frame, before = min(t, at), after = min(query.length - t, other.length - at)
+        cdef int behind = min(before, <Py_ssize_t>GLANCE), ahead = min(after, <Py_ssize_t>GLANCE)
         cdef int64_t evidence = 0
+        if not (is_promising(query.at + t, other.at + at, ahead)
+                or is_promising(query.at + t - behind, other.at + at - behind, behind)):
+            return False
         stretch.owner, stretch.shift = anchor.owner, at - t
-        stretch.start = t - extend(query.at + t - 1, other.at + at - 1, -1, min(t, at), &evidence)
-        stretch.end = t + extend(query.at + t, other.at + at, 1, min(query.length - t, other.length - at), &evidence)
+        stretch.start = t - extend(query.at + t - 1, other.at + at - 1, -1, before, &evidence)
+        stretch.end = t + extend(query.at + t, other.at + at, 1, after, &evidence)
         return evidence >= enough
 
     def search(self, const uint32_t[::1] query, int enough, Py_ssize_t most):
@@ -153,6 +205,8 @@ cdef class AnchorTable:
         with nogil:
             for t in range(query.shape[0] - AHEAD):
                 holders -= ending[t]
+                __builtin_prefetch(&self.bucket_starts[self.bucket(query[t + AHEAD])])
+                __builtin_prefetch(self.anchors + self.bucket_starts[self.bucket(query[t + 2])])
                 if not query[t] >> SPEECH_BIT & 1:
                     continue
                 bucket = self.bucket(query[t])

@@ -1,31 +1,30 @@
-"""Short-time power spectra, the Wiener filter, and ranks within a sliding window."""
+"""Short-time power spectra, their bands, the Wiener filter, and ranks within a sliding window."""
 
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 
+from kwfast._ext.signal_memory cimport aligned_floats
 from kwfast._ext.simd cimport KW_MOST_LANES, kw_instruction_set
 
 cdef extern from * nogil:
     """
-    #define KW_KERNELS "signal_kernels.h"
+    #define KW_KERNELS "spectral.h"
     #include "simd.h"
     #define fill_power(set, ...) KW_CHOOSE(set, power_spectra)(__VA_ARGS__)
+    #define fill_bands(set, ...) KW_CHOOSE(set, band_energies)(__VA_ARGS__)
     #define fill_clean(set, ...) KW_CHOOSE(set, wiener)(__VA_ARGS__)
     #define window_ranks(set, ...) KW_CHOOSE(set, window_ranks)(__VA_ARGS__)
     """
     void fill_power(int instruction_set, const float *samples, const int64_t *starts, Py_ssize_t frames,
                     const float *window, int width, float emphasis, int half, const float *twiddles,
                     const int32_t *reversed, float *scratch, float *power)
+    void fill_bands(int instruction_set, const float *power, Py_ssize_t frames, int bins, const float *weights,
+                    const int32_t *limits, int bands, float *scratch, float *energies)
     void fill_clean(int instruction_set, const float *power, const float *noise, const float *overestimates,
                     Py_ssize_t frames, Py_ssize_t bins, float *scratch, float *clean)
     void window_ranks(int instruction_set, const float *frame, const float *rows, int length, Py_ssize_t padded,
                       int32_t *ranks)
-
-
-cdef aligned_zeros(Py_ssize_t size):
-    spare = np.zeros(size + KW_MOST_LANES, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4:][:size]
 
 
 cdef bint all_within(const int64_t[::1] values, Py_ssize_t highest) noexcept:
@@ -47,12 +46,34 @@ def power_spectra(const float[::1] samples, const int64_t[::1] starts, float emp
         reversed[k] = reversed[k // 2] // 2 + k % 2 * (half // 2)
     angles = np.pi / half * np.arange(half)
     cdef float[::1] twiddles = np.concatenate([np.cos(angles), np.sin(angles)], dtype=np.float32)
-    cdef float[::1] scratch = aligned_zeros((3 * half + 1) * KW_MOST_LANES)
+    cdef float[::1] scratch = aligned_floats((3 * half + 1) * KW_MOST_LANES)
     result = np.empty((starts.shape[0], half + 1), np.float32)
     cdef float[:, ::1] power = result
     with nogil:
         fill_power(instruction_set, &samples[0], &starts[0], starts.shape[0], &window[0], width, emphasis, half,
                    &twiddles[0], &reversed[0], &scratch[0], &power[0, 0])
+    return result
+
+
+def band_energies(const float[:, ::1] power, const float[:, ::1] weights):
+    """(bands, T): `weights @ power.T`, skipping the zeros on either side of each band."""
+    cdef int band, first, end, bands = weights.shape[0], bins = weights.shape[1], instruction_set = kw_instruction_set()
+    if not KW_MOST_LANES <= bins == power.shape[1]:
+        raise ValueError(f"each band needs a weight for each bin, and there must be at least {KW_MOST_LANES} bins")
+    cdef int32_t[:, ::1] limits = np.empty((bands, 2), np.int32)
+    cdef float[::1] scratch = aligned_floats(bins * KW_MOST_LANES)
+    result = aligned_floats(bands * power.shape[0]).reshape(bands, power.shape[0])
+    cdef float[:, ::1] energies = result
+    with nogil:
+        for band in range(bands):
+            first, end = 0, bins
+            while end and not weights[band, end - 1]:
+                end -= 1
+            while first < end and not weights[band, first]:
+                first += 1
+            limits[band, 0], limits[band, 1] = first, end
+        fill_bands(instruction_set, &power[0, 0], power.shape[0], bins, &weights[0, 0], &limits[0, 0], bands,
+                   &scratch[0], &energies[0, 0])
     return result
 
 
@@ -64,8 +85,9 @@ def wiener(const float[:, ::1] power, const float[::1] noise, const float[::1] o
     cdef int instruction_set = kw_instruction_set()
     result = np.empty((frames, bins), np.float32)
     cdef float[:, ::1] clean = result
-    cdef float[::1] scratch = aligned_zeros(6 * (bins + 20))
+    cdef float[::1] scratch = aligned_floats(6 * (bins + 20))
     with nogil:
+        scratch[:] = 0
         fill_clean(instruction_set, &power[0, 0], &noise[0], &overestimates[0], frames, bins, &scratch[0], &clean[0, 0])
     return result
 
@@ -74,15 +96,16 @@ def warp(const float[:, ::1] frames, reference, const int64_t[::1] firsts, const
     """values[twice the mid-rank] of frame t among the len(values) // 2 rows of `reference` from firsts[t] on."""
     cdef Py_ssize_t t, d, dims = frames.shape[1], padded = (dims + KW_MOST_LANES - 1) // KW_MOST_LANES * KW_MOST_LANES
     cdef int length = values.shape[0] // 2, instruction_set = kw_instruction_set()
-    if values.shape[0] != 2 * length + 1 or len(firsts) != len(frames) or not all_within(firsts, len(reference) - length):
+    if not values.shape[0] % 2 or len(firsts) != len(frames) or not all_within(firsts, len(reference) - length):
         raise ValueError("each frame needs a window inside the reference, and each rank a value")
-    wide = aligned_zeros(len(reference) * padded).reshape(len(reference), padded)
-    wide[:, :dims] = reference
+    wide = aligned_floats(len(reference) * padded).reshape(len(reference), padded)
+    wide[:, :dims], wide[:, dims:] = reference, 0
     result = np.empty((frames.shape[0], dims), np.float32)
     cdef float[:, ::1] rows = wide, warped = result
-    cdef float[::1] frame = aligned_zeros(padded)
+    cdef float[::1] frame = aligned_floats(padded)
     cdef int32_t[::1] ranks = np.empty(padded, np.int32)
     with nogil:
+        frame[:] = 0
         for t in range(frames.shape[0]):
             for d in range(dims):
                 frame[d] = frames[t, d]

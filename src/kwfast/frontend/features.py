@@ -7,9 +7,12 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from kwfast.frontend.cepstra import Bank, cepstral_map, filterbank, log_energies, with_deltas
+from kwfast._ext import cepstral
+from kwfast._ext.pitch import log_contour
+from kwfast._ext.spectral import band_energies
+from kwfast.frontend.cepstra import Bank, cepstral_map, filterbank
 from kwfast.frontend.fingerprint import fingerprint
-from kwfast.frontend.normalise import normalise
+from kwfast.frontend.normalise import Method, normalise, reference_frames
 from kwfast.frontend.pitch import track_pitch
 from kwfast.frontend.quality import Quality, measure_quality
 from kwfast.frontend.spectrum import FRAME_RATE, power_spectrum
@@ -17,6 +20,7 @@ from kwfast.frontend.speech import covered, detect_speech
 from kwfast.frontend.wiener import wiener_filter
 
 _STEP = 0.1  # log energies are kept as one byte each, in steps of 0.43 dB: a tenth of their own noise
+_ENERGY_FLOOR = 1e-11  # of the recording's greatest energy, so that it follows the gain; 253 steps
 _USUAL_PITCH = 150.0  # Hz
 
 
@@ -32,12 +36,12 @@ class FrontEnd(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bend: Annotated[float, Meta(ge=10, le=1e6)] | None = None  # Hz; see `cepstral_map`
     pitch: bool = False
     deltas: Annotated[tuple[Annotated[int, Meta(ge=1, le=10)], ...], Meta(max_length=4)] = (2,)
-    normalise: Literal["cms", "cmvn", "warp", "none"] = "cms"
+    normalise: Method = "cms"
 
     @property
     def spectrum(self) -> str:
         """Front ends that agree in this share their cached energies."""
-        return f"{self.filters} {self.scale} {self.low} {self.high} {self.wiener}"
+        return f"{self.filters} {self.scale} {self.low}-{self.high} {self.wiener}"
 
     def bank(self, rate: int) -> Bank:
         return Bank(self.filters, self.scale, self.low, self.high or rate / 2)
@@ -49,7 +53,7 @@ class Analysis:
 
     rate: int
     speech: np.ndarray  # (T,) bool
-    depths: dict[str, np.ndarray]  # for each `FrontEnd.spectrum`, (T, filters) steps of log energy below its peak
+    depths: dict[str, np.ndarray]  # for each `FrontEnd.spectrum`, (filters, T) steps of log energy below its peak
     peaks: dict[str, float]
     pitch: np.ndarray  # (2, T): Hz or 0, and periodicity; (2, 0) if nothing asked for it
     fingerprint: np.ndarray  # (T,)
@@ -58,19 +62,24 @@ class Analysis:
     def frames(self, frontend: FrontEnd, speech: np.ndarray, warp: float = 1.0) -> np.ndarray:
         """(T, D) features, normalised over the frames in `speech`. A `warp` scales the formants and the pitch."""
         to_cepstra = cepstral_map(frontend.bank(self.rate), frontend.cepstra, frontend.bend, warp)
-        static = self.depths[frontend.spectrum].astype(np.float32) @ (-_STEP * to_cepstra)
-        static += self.peaks[frontend.spectrum] * to_cepstra.sum(axis=0)
-        frames = normalise(with_deltas(static, spans=frontend.deltas), speech, frontend.normalise)
-        return np.concatenate([frames, self._prosody(frontend, warp)], axis=1) if frontend.pitch else frames
+        matrix = np.empty((frontend.cepstra, frontend.filters + 1), np.float32)
+        matrix[:, :-1] = -_STEP * to_cepstra.T
+        matrix[:, -1] = self.peaks[frontend.spectrum] * to_cepstra.sum(axis=0)
+        depths, method = self.depths[frontend.spectrum], frontend.normalise
+        prosody = self._prosody(warp) if frontend.pitch else np.empty((0, depths.shape[1]), np.float32)
+        reference = reference_frames(speech, depths.shape[1])
+        frames = cepstral.unpack(
+            depths, matrix, prosody, frontend.deltas, reference, centre=method.startswith("cm"), divide=method == "cmvn"
+        )
+        if method == "warp":
+            columns = frontend.cepstra * (len(frontend.deltas) + 1)
+            frames[:, :columns] = normalise(frames[:, :columns], speech, method)
+        return frames
 
-    def _prosody(self, frontend: FrontEnd, warp: float) -> np.ndarray:
-        """Log pitch, bridged where unvoiced, and periodicity. No channel moves pitch, so it is not normalised."""
+    def _prosody(self, warp: float) -> np.ndarray:
+        """(2, T): log pitch, bridged where unvoiced, and periodicity. No channel moves these, so CMS skips them."""
         hertz, periodicity = self.pitch
-        voiced = np.flatnonzero(hertz)
-        contour = np.zeros(len(hertz))
-        if len(voiced):
-            contour = np.interp(np.arange(len(hertz)), voiced, np.log(hertz[voiced] * (warp / _USUAL_PITCH)))
-        return with_deltas(np.stack([contour, periodicity], axis=1), spans=frontend.deltas)
+        return np.array([log_contour(hertz, _USUAL_PITCH / warp), periodicity])
 
 
 def span_mask(spans: np.ndarray, frames: int) -> np.ndarray:
@@ -90,16 +99,15 @@ def analyse(
     depths, peaks = {}, {}
     for name, frontend in {frontend.spectrum: frontend for frontend in frontends}.items():
         source = wiener_filter(power, heard) if frontend.wiener else power
-        logs = log_energies(source @ filterbank(frontend.bank(rate), rate, power.shape[1]))
-        peaks[name] = float(logs.max()) if logs.size else 0.0
-        depths[name] = ((peaks[name] - logs) / _STEP + 0.5).astype(np.uint8)
+        weights = filterbank(frontend.bank(rate), rate, power.shape[1])
+        peaks[name], depths[name] = cepstral.pack(band_energies(source, weights), _STEP, _ENERGY_FLOOR)
     judged = slice(None) if kept is None else inside | ~heard  # the pauses anywhere tell of the noise
     return Analysis(
         rate,
         speech,
         depths,
         peaks,
-        np.stack(track_pitch(samples, rate)) if pitch else np.zeros((2, 0), np.float32),
+        track_pitch(samples, rate) if pitch else np.zeros((2, 0), np.float32),
         fingerprint(power, speech, rate),
         measure_quality(power[judged], speech[judged], rate),
     )

@@ -11,14 +11,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from kwfast._ext.matching import ANCHOR_BIT, KEY_BITS, PATTERN_BITS, SPEECH_BIT, AnchorTable
+from kwfast._ext.matching import ANCHOR_BIT, BANDS, SPEECH_BIT, AnchorTable, encode
+from kwfast._ext.spectral import band_energies
+from kwfast.frontend.spectrum import triangles
 
 _BAND = (250, 2300)  # Hz
-_GAP = 3  # bands between the two that a bit compares
-_SMOOTHING = (1, 2, 4)  # three sums of pairs span 80 ms, so that a copy's frames need not line up with ours
-_LAG = 7  # frames over which growth is measured
-_BIT_VALUES = (1 << np.arange(PATTERN_BITS, dtype=np.uint32))[:, None]
-_ANCHOR_SPACING = 12  # frames
 _ENOUGH = 450  # bits of agreement beyond the break-even point, summed over a stretch's speech
 _EDGE = 12  # frames added at each end of a stretch, where codes mix it with its surroundings
 _SMALL_INDEX = 2_000_000  # frames, up to which all speech serves as anchors
@@ -28,46 +25,12 @@ Masks = tuple[np.ndarray, np.ndarray]
 
 def fingerprint(power: np.ndarray, speech: np.ndarray, rate: int) -> np.ndarray:
     """A uint32 code for each frame of a (T, bins) power spectrum. Recordings of any rates can be compared."""
-    frames = len(power)
-    if not frames:
-        return np.zeros(0, np.uint32)
-    weights = _bands(rate, power.shape[1])
-    reach = (sum(_SMOOTHING) + _LAG) // 2
-    bands = np.empty((weights.shape[0], frames + 2 * reach), np.float32)
-    np.matmul(weights, power[:, : weights.shape[1]].T, out=bands[:, reach:-reach])
-    bands[:, :reach], bands[:, -reach:] = bands[:, reach, None], bands[:, -reach - 1, None]
-    for step in _SMOOTHING:
-        bands = bands[:, step:] + bands[:, :-step]
-    bands += np.finfo(np.float32).tiny
-    levels = np.log(bands, out=bands)
-    growth = levels[:, _LAG:] - levels[:, :-_LAG]
-    contrast = growth[:-_GAP] - growth[_GAP:]
-    codes = ((contrast > 0) * _BIT_VALUES).sum(axis=0, dtype=np.uint32)
-    codes[speech] |= 1 << SPEECH_BIT
-    codes[_anchors(contrast[:KEY_BITS], speech)] |= 1 << ANCHOR_BIT
-    return codes
-
-
-def _anchors(contrast: np.ndarray, speech: np.ndarray) -> np.ndarray:
-    """In each group of frames, the frame of speech whose key is least likely to change in a copy."""
-    firmness = np.zeros(len(speech) + -len(speech) % _ANCHOR_SPACING, np.float32)
-    firmness[: len(speech)] = speech / np.reciprocal(np.abs(contrast) + 0.1).sum(axis=0)
-    firmest = firmness.reshape(-1, _ANCHOR_SPACING).argmax(axis=1) + np.arange(0, len(speech), _ANCHOR_SPACING)
-    return firmest[speech[firmest]]
+    return encode(band_energies(power, _bands(rate, power.shape[1])), np.ascontiguousarray(speech, bool).view(np.uint8))
 
 
 @lru_cache(maxsize=8)
 def _bands(rate: int, bins: int) -> np.ndarray:
-    """(bands, bins up to the top of the last) triangles, evenly spaced in Hz."""
-    count = PATTERN_BITS + _GAP
-    hertz = np.linspace(0, rate / 2, bins)
-    position = (count + 1) * (hertz[hertz < _BAND[1]] - _BAND[0]) / (_BAND[1] - _BAND[0])
-    return np.maximum(1 - np.abs(position - np.arange(1, count + 1)[:, None]), 0).astype(np.float32)
-
-
-def shared_frames(a: np.ndarray, b: np.ndarray) -> Masks:
-    """Which frames of fingerprint `a` are also in `b`, and which of `b` are also in `a`."""
-    return FingerprintIndex([b]).matches(a).get(0, (np.zeros(len(a), bool), np.zeros(len(b), bool)))
+    return triangles(np.linspace(0, rate / 2, bins), *_BAND, BANDS)
 
 
 class FingerprintIndex:

@@ -13,15 +13,11 @@ _TAPS = 64  # at the kernel's rate
 _LEAD = 24  # samples by which the kernel's window starts early, which centres it on the spectrum's frame
 
 
-def track_pitch(samples: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
-    """The pitch, about 60 to 400 Hz or 0 where unvoiced, and the periodicity, 0 to 1, of each power_spectrum frame."""
+def track_pitch(samples: np.ndarray, rate: int) -> np.ndarray:
+    """(2, T) for the frames of `power_spectrum`: the pitch, 60 to 400 Hz or 0 if unvoiced, and periodicity, 0 to 1."""
     frames = len(frame_starts(len(samples), rate))
-    if not frames:
-        return np.zeros(0, np.float32), np.zeros(0, np.float32)
     step = 2 if rate % _RATE else rate // _RATE
-    samples = resample(samples, rate, step * _RATE)
-    signal = pitch.decimate(samples, _band_pass(step), -(_LEAD + _TAPS // 2) * step, (frames + 4) * 40)
-    return pitch.track(signal, unvoiced_cost=0.45, switch_cost=0.3, jump_cost=0.8, octave_cost=0.04)
+    return pitch.track(resample(samples, rate, step * _RATE), _band_pass(step), -(_LEAD + _TAPS // 2) * step, frames)
 
 
 @lru_cache(maxsize=8)

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from kwfast.errors import InputError
-from kwfast.frontend.spectrum import PRE_EMPHASIS
-from kwfast.frontend.speech import covered, frame_energy, moving_average, noise_spectrum, runs
+from kwfast._ext.spectral import band_energies
+from kwfast.frontend.spectrum import PRE_EMPHASIS, triangles
+from kwfast.frontend.speech import covered, frame_energy, mean_spectrum, moving_average, noise_spectrum, quantile, runs
 
 _CORE = (200, 3400)  # Hz: what nearly every channel passes
 _MIDDLE = (1000, 2500)
@@ -37,11 +37,10 @@ class Quality:
 
 def measure_quality(power: np.ndarray, speech: np.ndarray, rate: int) -> Quality:
     """The quality of the `speech` (T,) in a (T, bins) spectrum from `power_spectrum`, with its usual pre-emphasis."""
-    total = (speech.astype(np.float32) @ power).astype(np.float64)
-    if not total.any():
+    spoken = mean_spectrum(power, speech).astype(np.float64)
+    if not spoken.any():
         return Quality(0.0, 0.0, 0.0, 0.0, 0.0)
-    scale = total.max() / np.count_nonzero(speech)
-    mean, noise = total / total.max() + 1e-12, noise_spectrum(power, speech) / scale + 1e-12
+    mean, noise = spoken / spoken.max() + 1e-12, noise_spectrum(power, speech) / spoken.max() + 1e-12
     hertz = np.linspace(0, rate / 2, len(mean))
     emphasis = 1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi * hertz / rate)
     core = _within(hertz, _CORE) / emphasis
@@ -67,32 +66,28 @@ def _first_above(levels: np.ndarray, floor: float, hertz: np.ndarray) -> float:
 
 def _likeness(power: np.ndarray, speech: np.ndarray, rate: int) -> tuple[float, float]:
     """The variety and the tonality of a sample of the louder frames of speech."""
-    triangles = _triangles(rate, power.shape[1])
-    core = power[:, : len(triangles)]
-    bands = core @ triangles
-    energy = frame_energy(bands)
-    loud = speech & (energy >= np.quantile(energy[speech], 0.4))
+    bands = band_energies(power, _bands(rate, power.shape[1]))
+    energy = bands.sum(axis=0)
+    loud = speech & (energy >= quantile(energy[speech], 0.4))
     sampled = _some(np.flatnonzero(loud))
     held = _some(np.flatnonzero(loud[:-_SOUND] & loud[_SOUND:]))
 
     def shapes(frames: np.ndarray) -> np.ndarray:
-        smooth = sum(bands.take(frames + step, axis=0, mode="clip") for step in (-1, 0, 1)) + np.float32(1e-35)
-        return _decibels(smooth / frame_energy(smooth)[:, None] + 1e-3)
+        smooth = sum(bands.take(frames + step, axis=1, mode="clip") for step in (-1, 0, 1)) + np.float32(1e-35)
+        return _decibels(smooth / smooth.sum(axis=0) + 1e-3)
 
-    variety = shapes(sampled).std(axis=0).mean()
+    variety = shapes(sampled).std(axis=1).mean()
     if len(held) >= _SOUND:  # a tune has many shapes, but keeps each one
-        variety = min(variety, np.median((shapes(held + _SOUND) - shapes(held)).std(axis=1)))
-    ordered = np.sort(core[sampled], axis=1)
+        variety = min(variety, quantile((shapes(held + _SOUND) - shapes(held)).std(axis=0), 0.5))
+    ordered = np.sort(power[sampled, : np.searchsorted(np.linspace(0, rate / 2, power.shape[1]), _CORE[1])], axis=1)
     strongest = max(round(_TONES_WIDTH * 2 * (power.shape[1] - 1) / rate), 1)
     tonality = _decibels(frame_energy(ordered[:, -strongest:])) - _decibels(frame_energy(ordered[:, :-strongest]))
-    return variety, np.median(tonality)
+    return variety, quantile(tonality, 0.5)
 
 
 @lru_cache(maxsize=8)
-def _triangles(rate: int, bins: int, count: int = 12) -> np.ndarray:
-    hertz = np.linspace(0, rate / 2, bins)
-    position = (count + 1) * (hertz[hertz < _CORE[1]] - _CORE[0]) / (_CORE[1] - _CORE[0])
-    return np.maximum(1 - np.abs(position[:, None] - np.arange(1, count + 1)), 0).astype(np.float32)
+def _bands(rate: int, bins: int) -> np.ndarray:
+    return triangles(np.linspace(0, rate / 2, bins), *_CORE, 12)
 
 
 def _some(frames: np.ndarray) -> np.ndarray:
@@ -113,8 +108,6 @@ def words_fit(words: np.ndarray, speech: np.ndarray) -> bool:
     `words` is (n, 2): each word's first frame and the frame after its last. A mask would not do, because some
     recognisers stretch words over the pauses; but even then, hardly a word lies wholly in a pause.
     """
-    if np.ndim(words) != 2:
-        raise InputError("words_fit takes the words' (n, 2) first and end frames, not a mask")
     spoken = covered(words[:, 0], words[:, 1], len(speech))
     if not spoken.any():
         return True

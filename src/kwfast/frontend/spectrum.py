@@ -9,6 +9,7 @@ from kwfast.errors import InputError
 FRAME_RATE = 100
 WINDOW = 0.025
 PRE_EMPHASIS = 0.97
+_RATES = (2000, 1_000_000)  # Hz
 
 
 def resample(samples: np.ndarray, rate: int, to: int) -> np.ndarray:
@@ -17,22 +18,27 @@ def resample(samples: np.ndarray, rate: int, to: int) -> np.ndarray:
     return samples if rate == to else soxr.resample(samples, rate, to)
 
 
-def frame_starts(length: int, rate: int, *, window: float = WINDOW) -> np.ndarray:
+def frame_starts(length: int, rate: int) -> np.ndarray:
     """The first sample of each whole frame in `length` samples. Frame t starts at t * 10 ms, as in HTK."""
-    starts = np.arange(length * FRAME_RATE // rate + 1, dtype=np.int64) * rate // FRAME_RATE
-    return starts[starts + round(window * rate) <= length]
+    room = length - round(WINDOW * rate) + 1
+    return np.arange(0, room * FRAME_RATE, rate, dtype=np.int64) // FRAME_RATE
 
 
-def power_spectrum(
-    samples: np.ndarray, rate: int, *, window: float = WINDOW, pre_emphasis: float = PRE_EMPHASIS
-) -> np.ndarray:
+def power_spectrum(samples: np.ndarray, rate: int, *, pre_emphasis: float = PRE_EMPHASIS) -> np.ndarray:
     """The (T, bins) power of Hamming-windowed frames, from 0 Hz to half the rate.
 
     As in HTK, each frame is pre-emphasised on its own and padded with zeros to a power of two.
     """
-    width = round(window * rate)
-    if not 32 <= width <= 65536:
-        raise InputError(f"a window of {window} s at {rate} Hz has {width} samples; it needs 32 to 65,536")
+    if not _RATES[0] <= rate <= _RATES[1]:
+        raise InputError(f"audio must be sampled at {_RATES[0]:,} to {_RATES[1]:,} Hz, not {rate:,}")
     samples = np.ascontiguousarray(samples, np.float32)
-    starts = frame_starts(len(samples), rate, window=window)
-    return spectral.power_spectra(samples, starts, pre_emphasis, np.hamming(width).astype(np.float32))
+    window = np.hamming(round(WINDOW * rate)).astype(np.float32)
+    return spectral.power_spectra(samples, frame_starts(len(samples), rate), pre_emphasis, window)
+
+
+def triangles(places: np.ndarray, low: float, high: float, count: int) -> np.ndarray:
+    """Read-only (count, bins) weights of triangles that divide `low` to `high` evenly, for bins at these places."""
+    position = (count + 1) * (places - low) / (high - low)
+    weights = np.maximum(1 - np.abs(position - np.arange(1, count + 1)[:, None]), 0).astype(np.float32)
+    weights.flags.writeable = False
+    return weights

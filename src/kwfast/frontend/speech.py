@@ -1,8 +1,11 @@
 """Finding the speech in a recording by its energy."""
 
 from functools import lru_cache
+from math import ceil, floor
 
 import numpy as np
+
+from kwfast._ext.spectral import band_energies
 
 _BANDS = 8
 _DIGITAL_SILENCE = 1e-8  # of the loudest frame's energy
@@ -19,7 +22,7 @@ def detect_speech(power: np.ndarray) -> np.ndarray:
     certain = level > _CERTAIN
     if not certain.any():
         return certain
-    loud = np.quantile(level[certain], 0.9)
+    loud = quantile(level[certain], 0.9)
     threshold = np.interp(loud, _LOUD_LEVELS, _THRESHOLDS)
     starts, ends = runs(level > threshold)
     certain_before = np.concatenate([[0], np.cumsum(certain)])
@@ -34,13 +37,13 @@ def level_above_noise(power: np.ndarray) -> np.ndarray:
 
     Bands are divided by their own noise before they are averaged, so a hum or a hiss hides only the bands it is in.
     """
-    bands = power @ _band_sums(power.shape[1])
+    bands = band_energies(power, _band_sums(power.shape[1])).T
     total = frame_energy(bands)
     live = _is_live(total)
     if not live.any():
         return np.zeros(len(power), np.float32)
     smooth = moving_average(total, 9)
-    noise = bands[live & (smooth <= np.quantile(smooth[live], _NOISE_SHARE))].mean(axis=0)
+    noise = mean_spectrum(bands, live & (smooth <= quantile(smooth[live], _NOISE_SHARE)))
     weights = 1 / (noise / noise.max() + 0.01)  # an empty band holds only leakage and rounding
     return 10 * np.log10(np.maximum(moving_average(bands @ weights / (noise @ weights), 5), 0.1))
 
@@ -54,12 +57,17 @@ def noise_spectrum(power: np.ndarray, speech: np.ndarray) -> np.ndarray:
     live = _is_live(energy)
     pauses = live & ~speech
     if np.count_nonzero(pauses) >= _FEWEST_PAUSE_FRAMES:
-        chosen = pauses & (energy <= 3 * np.quantile(energy[pauses], 0.25))
+        chosen = pauses & (energy <= 3 * quantile(energy[pauses], 0.25))
     elif live.any():
-        chosen = live & (energy <= np.quantile(energy[live], _NOISE_SHARE / 2))
+        chosen = live & (energy <= quantile(energy[live], _NOISE_SHARE / 2))
     else:
         return np.zeros(power.shape[1], np.float32)
-    return power[chosen].mean(axis=0)
+    return mean_spectrum(power, chosen)
+
+
+def mean_spectrum(power: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The mean of the chosen rows, without copying them; zeros if there are none."""
+    return (chosen * np.float32(1 / max(np.count_nonzero(chosen), 1))) @ power
 
 
 def frame_energy(power: np.ndarray) -> np.ndarray:
@@ -74,9 +82,16 @@ def _is_live(energy: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def _band_sums(bins: int) -> np.ndarray:
-    """(bins, bands) ones and zeros. The bands widen with frequency, and leave out the bins at 0 Hz."""
+    """(bands, bins) ones and zeros. The bands widen with frequency, and leave out the bins at 0 Hz."""
     band = np.floor(np.linspace(0, 1, bins) ** 0.7 * (_BANDS + 0.5) - 0.5)
-    return (band[:, None] == np.arange(_BANDS)).astype(np.float32)
+    return (band == np.arange(_BANDS)[:, None]).astype(np.float32)
+
+
+def quantile(values: np.ndarray, share: float) -> float:
+    """As `np.quantile`, which takes five times as long and holds the GIL."""
+    ordered, position = np.sort(values), share * (len(values) - 1)
+    below, above = float(ordered[floor(position)]), float(ordered[ceil(position)])
+    return below + (above - below) * (position % 1)
 
 
 def moving_average(values: np.ndarray, width: int) -> np.ndarray:

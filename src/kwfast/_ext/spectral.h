@@ -1,6 +1,4 @@
-/* The front end's inner loops, compiled for each instruction set by simd.h. The callers check every size. */
-
-#define PITCH_LAGS 80
+/* The inner loops over spectra, compiled for each instruction set by simd.h. spectral.pyx checks every size. */
 
 /* Power spectra of up to KW_LANES frames at once, one in each lane, so that the FFT needs no shuffles.
  * A real frame is packed into a complex one of half the length: z holds its real and imaginary parts in turn.
@@ -58,9 +56,9 @@ KW_INLINE void KW(power_block)(const float *samples, const int64_t *starts, int 
 }
 
 /* `scratch` is aligned and holds 3 * half + 1 vectors. */
-static inline void KW(power_spectra)(const float *samples, const int64_t *starts, ptrdiff_t frames, const float *window,
-                                     int width, float emphasis, int half, const float *twiddles, const int32_t *reversed,
-                                     float *scratch, float *power) {
+static void KW(power_spectra)(const float *samples, const int64_t *starts, ptrdiff_t frames, const float *window,
+                              int width, float emphasis, int half, const float *twiddles, const int32_t *reversed,
+                              float *scratch, float *power) {
     unsigned mode = kw_flush_denormals();
     for (ptrdiff_t t = 0; t < frames; t += KW_LANES)
         KW(power_block)(samples, starts + t, frames - t < KW_LANES ? frames - t : KW_LANES, window, width, emphasis,
@@ -68,8 +66,36 @@ static inline void KW(power_spectra)(const float *samples, const int64_t *starts
     kw_restore_denormals(mode);
 }
 
+/* (bands, frames) weighted sums of (frames, bins) power. Band b takes bins limits[2 b] to limits[2 b + 1].
+ * `scratch` is aligned and holds `bins` vectors, and there are at least KW_LANES bins.
+ */
+static void KW(band_energies)(const float *power, ptrdiff_t frames, int bins, const float *weights,
+                              const int32_t *limits, int bands, float *scratch, float *energies) {
+    unsigned mode = kw_flush_denormals();
+    vf *columns = (vf *)scratch, rows[KW_LANES];
+    int used = 0;
+    for (int b = 0; b < bands; b++) used = limits[2 * b + 1] > used ? limits[2 * b + 1] : used;
+    for (ptrdiff_t t = 0; t < frames; t += KW_LANES) {
+        int count = frames - t < KW_LANES ? frames - t : KW_LANES;
+        for (int k = 0; k < used; k += KW_LANES) {
+            int at = k + KW_LANES <= bins ? k : bins - KW_LANES;
+            KW_UNROLL for (int i = 0; i < KW_LANES; i++)
+                rows[i] = vf_load(power + (t + (i < count ? i : 0)) * bins + at);
+            vf_transpose(rows);
+            KW_UNROLL for (int i = 0; i < KW_LANES; i++) columns[at + i] = rows[i];
+        }
+        for (int b = 0; b < bands; b++) {
+            vf sum = {0};
+            for (int k = limits[2 * b]; k < limits[2 * b + 1]; k++) sum += weights[b * bins + k] * columns[k];
+            if (count == KW_LANES) vf_store(energies + b * frames + t, sum);
+            else for (int i = 0; i < count; i++) energies[b * frames + t + i] = sum[i];
+        }
+    }
+    kw_restore_denormals(mode);
+}
+
 /* Twice the mid-rank of each value of a frame among `length` rows, which are padded to whole vectors. */
-static inline void KW(window_ranks)(const float *frame, const float *rows, int length, ptrdiff_t padded, int32_t *ranks) {
+static void KW(window_ranks)(const float *frame, const float *rows, int length, ptrdiff_t padded, int32_t *ranks) {
     for (ptrdiff_t d = 0; d < padded; d += KW_LANES) {
         vf value = vf_load(frame + d);
         vi below = {0}, above = {0};
@@ -84,8 +110,8 @@ static inline void KW(window_ranks)(const float *frame, const float *rows, int l
 }
 
 /* The Wiener filter of frontend/wiener.py. `scratch` holds 6 * (bins + 20) floats. */
-static inline void KW(wiener)(const float *power, const float *noise, const float *overestimates, ptrdiff_t frames,
-                              ptrdiff_t bins, float *scratch, float *restrict clean) {
+static void KW(wiener)(const float *power, const float *noise, const float *overestimates, ptrdiff_t frames,
+                       ptrdiff_t bins, float *scratch, float *restrict clean) {
     unsigned mode = kw_flush_denormals();
     ptrdiff_t wide = bins + 20;
     float *restrict smooth = scratch + 3 * wide, *restrict gain = smooth + wide, *restrict threes = gain + wide;
@@ -113,28 +139,4 @@ static inline void KW(wiener)(const float *power, const float *noise, const floa
         }
     }
     kw_restore_denormals(mode);
-}
-
-/* out[i] += sum over k of taps[k] * signal[i + k], for a `count` that is a multiple of 128. */
-static inline void KW(add_filtered)(const float *signal, const float *taps, int n_taps, int count, float *out) {
-    for (int i = 0; i < count; i += 8 * KW_LANES) {
-        vf sums[8];
-        KW_UNROLL for (int v = 0; v < 8; v++) sums[v] = vf_load(out + i + v * KW_LANES);
-        for (int k = 0; k < n_taps; k++)
-            KW_UNROLL for (int v = 0; v < 8; v++) sums[v] += taps[k] * vf_load(signal + i + k + v * KW_LANES);
-        KW_UNROLL for (int v = 0; v < 8; v++) vf_store(out + i + v * KW_LANES, sums[v]);
-    }
-}
-
-/* out[lag] = sum over j < length of (signal[j + lag] - signal[j])^2, for each of PITCH_LAGS lags. */
-static inline void KW(squared_differences)(const float *signal, int length, float *out) {
-    for (int lag = 0; lag < PITCH_LAGS; lag += 5 * KW_LANES) {
-        vf sums[5] = {0};
-        for (int j = 0; j < length; j++)
-            KW_UNROLL for (int v = 0; v < 5; v++) {
-                vf difference = vf_load(signal + j + lag + v * KW_LANES) - signal[j];
-                sums[v] += difference * difference;
-            }
-        KW_UNROLL for (int v = 0; v < 5; v++) vf_store(out + lag + v * KW_LANES, sums[v]);
-    }
 }
