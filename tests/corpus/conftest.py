@@ -10,8 +10,8 @@ from tests.corpus.rewriting import rewritten
 def original(tmp_path_factory):
     """A small simulated corpus. Tests must not change it."""
     folder = tmp_path_factory.mktemp("original")
-    sizes = {"background_speakers": 6, "dev_speakers": 8, "eval_speakers": 4}
-    write_simulated_corpus(folder, **sizes, sides_per_speaker=4, seconds=4)
+    sizes = {"background_speakers": 10, "dev_speakers": 8, "eval_speakers": 4}
+    write_simulated_corpus(folder, **sizes, sides_per_speaker=4, seconds=6)
     return folder
 
 

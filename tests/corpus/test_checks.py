@@ -32,9 +32,9 @@ def test_every_problem_comes_at_once_and_leaving_out_its_side_cures_it(corpus):
     found, problems = check_corpus(corpus)
     assert [(problem.side, problem.path.name, problem.line) for problem in problems] == [
         ("background00-0", "sides.tsv", 2),
-        ("dev00-0", "sides.tsv", 26),
-        ("dev01-0", "sides.tsv", 30),
-        ("eval00-1", "sides.tsv", 59),
+        ("dev00-0", "sides.tsv", 42),
+        ("dev01-0", "sides.tsv", 46),
+        ("eval00-1", "sides.tsv", 75),
     ]
     causes = ["cannot be read", "cannot be read as audio", "has 2 channels", f"words.ctm:{line}: the word 'late'"]
     assert all(cause in problem.message for cause, problem in zip(causes, problems, strict=True))
@@ -47,7 +47,7 @@ def test_every_problem_comes_at_once_and_leaving_out_its_side_cures_it(corpus):
 @pytest.mark.parametrize(
     ("name", "line", "message"),
     [
-        ("sides.tsv", "dev00-0\taudio/dev00-0.wav\tdev00\tdev", "the side 'dev00-0' is also on line 26"),
+        ("sides.tsv", "dev00-0\taudio/dev00-0.wav\tdev00\tdev", "the side 'dev00-0' is also on line 42"),
         ("sides.tsv", "new\tnew.wav\tdev00\teval", "the speaker 'dev00' is in two sets"),
         ("sides.tsv", "new\tcopy.wav\tsomebody\teval", "its recording is in two sets"),
         ("sides.tsv", "new\tnew.wav\tsomebody\tevl", "did you mean 'eval'?"),

@@ -87,7 +87,9 @@ def test_a_side_comes_back_from_its_source(call):
 
 
 def test_an_excerpt_has_its_own_words_in_its_own_time(call):
-    assert rows(Side(call, channel="A", words=WORDS, start=1.1, end=2)) == [("know", 0, 0.4)]
+    side = Side(call, channel="A", words=WORDS, start=1.1, end=2)
+    assert rows(side) == [("know", 0, 0.4)]
+    assert side.read_words(1e9).text == ("know",)
 
 
 def test_segments_choose_words_and_time(call):

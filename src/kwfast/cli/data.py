@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kwfast.cli.printing import print_table, printable
+
 if TYPE_CHECKING:
     from kwfast.corpus.corpus import Corpus
     from kwfast.formats.problems import Problem
@@ -119,10 +121,7 @@ def _print_summary(corpus: "Corpus") -> None:
 
 
 def _print_table(header: list[str], rows: list[list]) -> None:
-    lines = [header, *([cell if isinstance(cell, str) else f"{cell:,}" for cell in row] for row in rows)]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    for name, *cells in lines:
-        typer.echo("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+    print_table([header, *([cell if isinstance(cell, str) else f"{cell:,}" for cell in row] for row in rows)])
     typer.echo()
 
 
@@ -130,7 +129,7 @@ def _finish(problems: "list[Problem]") -> None:
     from kwfast.errors import InputError
 
     for problem in problems:
-        typer.echo(str(problem))
+        typer.echo(printable(str(problem)))
     if problems:
         cure = "; `kwfast run --skip-bad` leaves those sides out" if all(each.side for each in problems) else ""
         raise InputError(f"the corpus has {len(problems):,} problem{'s' * (len(problems) > 1)}{cure}")

@@ -155,9 +155,8 @@ def keyword_coverage(corpus: Corpus, keywords: Iterable[str] | None = None, *, c
     lengths = {1} | {keyword.count(" ") + 1 for keyword in wanted or ()}
     totals: dict[str, list] = defaultdict(lambda: [0, 0, 0, 0.0])
     for entry in corpus.entries.values():
-        side = entry.side
         try:
-            words = side.read_words((side.end or 1e9) - side.start)
+            words = entry.side.read_words(1e9)
         except InputError:
             continue
         seen = set()

@@ -154,6 +154,7 @@ class Side:
         """The words of a side of `duration` seconds. A slight overrun is clipped, and a real one is an error."""
         if (transcript := self.transcript()) is None:
             return None
+        duration = min(duration, (self.end or math.inf) - self.start)
         shift = self.start if transcript.from_side_start else 0.0
         wanted = np.ones(len(transcript.text), bool) if self.talker is None else talkers_words(transcript, self.talker)
         if self.segments is not None:
