@@ -15,11 +15,7 @@ from sklearn.metrics import roc_curve
 from kwfast.evaluation.metrics import measure
 from tests.evaluation.simulated_trials import simulated_trials
 
-EVALUATE = """
-import typer
-from kwfast.cli.evaluate import evaluate
-typer.run(evaluate)
-"""
+KWFAST = "from kwfast.cli.main import main; main()"
 REPORT = """
 import sys, polars
 from kwfast.evaluation.report import Section, write_report
@@ -87,7 +83,7 @@ def test_five_million_trials_through_eval(figure, tmp_path):
     trials.drop("llr").write_csv(tmp_path / "key.tsv", separator="\t")
     trials.drop("label").sort("llr").write_csv(tmp_path / "scores.tsv", separator="\t", float_precision=6)
     arguments = tmp_path / "scores.tsv", "--key", tmp_path / "key.tsv", "--json"
-    output, seconds, _, gigabytes = in_a_new_process(EVALUATE, *arguments)
+    output, seconds, _, gigabytes = in_a_new_process(KWFAST, "eval", *arguments)
     assert json.loads(output)["eer"] == pytest.approx(0.1587, abs=0.002)
     figure("`eval` of five million trials in shuffled order, time", seconds, "s", at_most=10)
     figure("`eval` of five million trials in shuffled order, memory", gigabytes, "GB", at_most=2)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kwfast.cli.printing import print_table
+
 if TYPE_CHECKING:
     from kwfast.evaluation.breakdown import Result
 
@@ -47,7 +49,7 @@ def evaluate(
     for name, group in found.by.items():
         for value, result in group.items():
             rows += _result_rows(f"{name}={value}", result)
-    _print_table(rows)
+    print_table(rows)
     typer.echo(f"\n{costs.convention}.")
     if found.ignored:
         typer.echo(f"{found.ignored:,} scored trials have no label in the key, and are left out.")
@@ -104,7 +106,7 @@ def fuse(
             submission, fused.with_columns(sex=information.sexes(fused)), **names, threshold=costs.threshold
         )
     write_scores(out, fused)
-    _print_table([["system", "weight"], *([system, f"{weight:.4g}"] for system, weight in weights)])
+    print_table([["system", "weight"], *([system, f"{weight:.4g}"] for system, weight in weights)])
 
 
 def _result_rows(name: str, result: "Result") -> list[list[str]]:
@@ -121,11 +123,3 @@ def _result_rows(name: str, result: "Result") -> list[list[str]]:
         spans = ["-".join(shown(measure, end) for end in intervals.get(measure, ())) for measure in measures]
         rows.append(["  95% interval", "", "", "", *spans])
     return rows
-
-
-def _print_table(rows: list[list[str]]) -> None:
-    """Names to the left and figures to the right. No control character of a user's reaches the terminal."""
-    rows = [["".join(filter(str.isprintable, cell)) for cell in row] for row in rows]
-    widths = [max(len(row[place]) for row in rows if place < len(row)) for place in range(len(rows[0]))]
-    for name, *cells in rows:
-        typer.echo("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
