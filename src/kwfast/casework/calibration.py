@@ -68,14 +68,14 @@ class Calibration:
     def out_of_fold(self, recipe: Recipe, found: Comparison, labels: Labels) -> np.ndarray:
         """The llr of each calibration trial, from fusers that saw neither of its speakers. NaN if they are too few."""
         trials, llr = Trials.of("llr", _combine(recipe, found, labels)[1], found), np.full(len(labels.whole), np.nan)
-        for fitted, held_out in speaker_folds(*labels.speakers.T, folds=4):
+        for fitted, held_out in speaker_folds(labels.speakers[:, 0], labels.speakers[:, 1], folds=4):
             if fusers := fit_fusers(recipe, "llr", take(trials, fitted), take(labels, fitted)):
                 llr[held_out] = fuse(fusers, take(trials, held_out))[0]
         return bounded(llr * self.limits.trust(found), self.speakers)
 
 
 def _combine(recipe: Recipe, found: Comparison, labels: Labels) -> tuple[dict[str, Combiner], dict[str, np.ndarray]]:
-    """The combiners, and each system's column. A combiner's comes from folds by speaker, since fusion would trust it."""
+    """The combiners, and each system's column. A combiner's is out of fold, or fusion would trust it too much."""
     combiners, columns = {}, {}
     for name, scorer in scorer_names(recipe).items():
         scores, kind = found.scores[scorer], recipe.systems[name].combiner

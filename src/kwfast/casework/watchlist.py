@@ -194,7 +194,7 @@ class WatchList:
         `false_alarm_rate` is the share of calls by unlisted speakers that may be given a name.
         """
         if not isinstance(sides, Sequence) or isinstance(sides, str | bytes):
-            return self.identify([sides], false_alarm_rate=false_alarm_rate, top=top)[0]  # type: ignore[list-item]
+            return self.identify([sides], false_alarm_rate=false_alarm_rate, top=top)[0]
         if top < 1:
             raise InputError(f"top must be 1 or more, not {top}")
         if not self._state[1].sources:

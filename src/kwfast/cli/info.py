@@ -33,7 +33,7 @@ def _installation() -> dict[str, object]:
         "kwfast": kwfast.__version__,
         "Python": platform.python_version(),
         "Instruction set": instruction_set(),
-        "OpenMP": "yes" if runtime.HAS_OPENMP else "no: each kernel call runs on one thread",
+        "OpenMP": "yes" if runtime.has_openmp() else "no: each kernel call runs on one thread",
         "Threads": thread_count(),
     }
 

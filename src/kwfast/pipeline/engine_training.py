@@ -76,7 +76,7 @@ def known_audio(measured: Measurements, items: Sequence[Item]) -> KnownAudio:
         if measured.listener.rate is None:
             return np.zeros(0, np.uint32), 0
         recording = measured.listener.hear(item.entry.side, item.id, measured.space.features)
-        return recording.fingerprint, np.count_nonzero(recording.speech)
+        return recording.fingerprint, int(np.count_nonzero(recording.speech))
 
     fingerprints, frames = zip(*measured.space.workers.map("Noting fingerprints", traces, sides), strict=True)
     return KnownAudio(_digests(sides), Ragged.of(fingerprints), np.array(frames))
@@ -158,7 +158,7 @@ class _ScorerTrainer:
             )
             corank = vectoriser.system.corank
             if corank is None:
-                freedom = np.count_nonzero(speakers) - len(set(speakers) - {""})
+                freedom = int(np.count_nonzero(speakers)) - len(set(speakers) - {""})
                 corank = min(_MOST_CORANK, freedom // _SIDES_A_DIRECTION, (columns.stop - columns.start) // 4)
             if reused and len(sides) < columns.stop - columns.start:
                 directions.append(nuisance_coefficients(grams[part], speakers, corank) @ vectors.values[:, columns])

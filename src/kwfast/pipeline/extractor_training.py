@@ -54,7 +54,7 @@ class ExtractorTrainer:
     def train_all(self) -> dict[str, Extractor]:
         """An extractor for each of the recipe's units, but for those that need word times if there are none."""
         sides = identity([item.entry.side.digest() for item in self.items[:_MOST_SIDES]])
-        trained = {}
+        trained: dict[str, Extractor] = {}
         for name, units in self.recipe.units.items():
             if units.kind == "external":
                 trained[name] = self._external(name)

@@ -21,13 +21,13 @@ def index_store(space: Workspace, corpus: Corpus, model: Model, measurements: Se
             variants[item.id].add(key)
     for sets in corpus.conditions.values():
         for protocol in sets.values():
-            for name, side in protocol.enrolment_pairs().iter_rows():
-                models[side].add(name)
+            for name, id in protocol.enrolment_pairs().iter_rows():
+                models[id].add(name)
     sides, skipped = {}, {}
     for id, entry in corpus.entries.items():
         if id in space.skipped:
             skipped[id] = Indexed(entry.speaker, entry.set, "", "", [], [], sorted(models[id]))
-        elif key := main.keys.get(Item(id, entry)):
+        elif key := main.keys.get(Item(id, entry), ""):
             listeners = {measured.listener for measured in measurements if measured.listener.rate}
             features = sorted(listener.cache_key(entry.side) for listener in listeners)
             sides[id] = Indexed(

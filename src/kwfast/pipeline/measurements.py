@@ -83,7 +83,7 @@ class Measurements:
         try:
             tables = {name: self.tables[name].read(keys) for name in names or self.tables}
         except DamagedFileError as error:
-            Path(error.path).unlink(missing_ok=True)
+            Path(str(error.path)).unlink(missing_ok=True)
             raise DamagedFileError(f"{error}; it was removed, and running again remakes it") from None
 
         @cache

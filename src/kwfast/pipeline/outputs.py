@@ -69,7 +69,10 @@ class Scored:
 
         calibration, scored = model.calibration, found if count else None
         columns = calibration.columns(scored) if scored else {}
-        fused = {name: spread(scored and calibration.llr(scored, name)).fill_null(0) for name in model.recipe.fusions}
+        fused = {
+            name: spread(calibration.llr(scored, name) if scored else None).fill_null(0)
+            for name in model.recipe.fusions
+        }
         cells = {"llr": fused.pop("llr")} | {name: spread(columns.get(name)) for name in systems}
         if out_of_fold is not None and not np.isnan(out_of_fold).any():
             cells[OUT_OF_FOLD] = spread(out_of_fold).fill_null(0)
@@ -105,9 +108,9 @@ def with_side_information(corpus: Corpus, protocol: Protocol) -> pl.DataFrame:
         return (values.pop() or None) if len(values) == 1 else "mixed" if values and column != "speaker" else None
 
     def of_both(column: str) -> list[pl.Series]:
-        members = {"model": enrolments, "side": {side: (side,) for side in trials["side"].unique()}}
         lookups = {
-            name: {key: shared_by(sides, column) for key, sides in each.items()} for name, each in members.items()
+            "model": {model: shared_by(sides, column) for model, sides in enrolments.items()},
+            "side": {side: shared_by([side], column) for side in trials["side"].unique()},
         }
         return [
             trials[name].replace_strict(lookup, default=None, return_dtype=pl.String)

@@ -91,8 +91,8 @@ def calibrate(
 def _check_enough(speakers: list[str]) -> None:
     if len(speakers) < 2 * FEWEST_SPEAKERS:
         raise InputError(
-            f"too few speakers to calibrate: that takes {2 * FEWEST_SPEAKERS} in the background and dev sets, each with "
-            f"two or more sides and none in the model's own background, and the corpus has {len(speakers)}"
+            f"too few speakers to calibrate: that takes {2 * FEWEST_SPEAKERS} in the background and dev sets, each "
+            f"with two or more sides and none in the model's own background, and the corpus has {len(speakers)}"
         )
 
 

@@ -50,7 +50,8 @@ def run(
         )
     with workspace(out, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
         space.skipped.update(checked.skipped)
-        trained, scored = {}, []
+        trained: dict[str, Trained] = {}
+        scored: list[Scored] = []
         for override in ("", *loaded.conditions):
             own = for_condition(loaded, override)
             trained[override] = train_model(prepare(space, whole, own, gathered, whole.select()))

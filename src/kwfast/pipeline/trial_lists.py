@@ -35,15 +35,10 @@ class TrialList:
     @classmethod
     def of(cls, entries: Mapping[str, Entry], protocol: Protocol) -> Self:
         models, sides = (protocol.trials[column].unique(maintain_order=True) for column in ("model", "side"))
-        return cls(
-            [tuple(items_of(entries[side] for side in protocol.enrolments[model])) for model in models],
-            items_of(entries[side] for side in sides),
-            *(
-                protocol.trials[ids.name].cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.intp)
-                for ids in (models, sides)
-            ),
-            protocol,
-        )
+        numbered = protocol.trials.cast({"model": pl.Enum(models), "side": pl.Enum(sides)})
+        targets, tests = (numbered[column].to_physical().to_numpy().astype(np.intp) for column in ("model", "side"))
+        enrolled = [tuple(items_of(entries[side] for side in protocol.enrolments[model])) for model in models]
+        return cls(enrolled, items_of(entries[side] for side in sides), targets, tests, protocol)
 
     @property
     def is_whole(self) -> bool:
@@ -76,8 +71,8 @@ class CalibrationPlan:
         if count < FEWEST_SPEAKERS:
             raise InputError(
                 f"too few speakers to calibrate: that takes {FEWEST_SPEAKERS} with two or more sides each, in the dev "
-                f"set (it has {len(repeated_speakers(dev))}) or held out of a background of {FEWEST_SPEAKERS + _FEWEST_LEFT} "
-                f"or more speakers (it has {everyone}, {len(speakers)} of them with two sides)"
+                f"set (it has {len(repeated_speakers(dev))}) or held out of a background of "
+                f"{FEWEST_SPEAKERS + _FEWEST_LEFT} or more speakers (it has {everyone}, {len(speakers)} of them with two sides)"
             )
         held = set(speakers[:count])
         held_out = [entry for entry in background if entry.speaker in held]
@@ -111,7 +106,7 @@ def _excerpts(single: TrialList) -> list[TrialList]:
     lengths = zip(list(dict.fromkeys(chosen))[:_MOST_EXCERPTS], cycle(_EXCERPT_SECONDS))
     short = {item: replace(item, seconds=seconds) for item, seconds in lengths}
     sides = [short.get(item, item) for item in single.sides]
-    models = [(short.get(item, item),) for (item,) in single.models]
+    models = [tuple(short.get(item, item) for item in model) for model in single.models]
     return [replace(single, sides=sides), replace(single, models=models, sides=sides)]
 
 

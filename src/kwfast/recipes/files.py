@@ -122,16 +122,17 @@ def _convert(value: Any, kind: Any, place: str) -> Any:
         value = {key: _convert(item, fields[key], f"{place}{key}.") for key, item in value.items()}
     elif isinstance(value, Mapping) and get_origin(kind) is dict:
         return {key: _convert(item, get_args(kind)[1], f"{place}{key}.") for key, item in value.items()}
-    elif choices := [
-        name for part in (kind, *get_args(kind)) if get_origin(part) is Literal for name in get_args(part)
-    ]:
-        if isinstance(value, str | int):
-            _check_name(place[:-1], value := str(value), choices)
+    elif isinstance(value, str | int) and (choices := _choices(kind)):
+        _check_name(place[:-1], value := str(value), choices)
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         given = "" if isinstance(value, Mapping) else f" cannot be {value!r}"
         raise InputError(f"{place[:-1]}{given}: {error}") from None
+
+
+def _choices(kind: Any) -> list[str]:
+    return [name for part in (kind, *get_args(kind)) if get_origin(part) is Literal for name in get_args(part)]
 
 
 def _check_name(place: str, name: Any, valid: Iterable[str]) -> None:

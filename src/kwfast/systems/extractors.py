@@ -6,7 +6,7 @@ from msgspec import Struct
 from kwfast.acoustic.lattice_counts import lattice_counts
 from kwfast.acoustic.ngrams import Counts, Vocabulary
 from kwfast.acoustic.phone_loop import loop_counts
-from kwfast.acoustic.pool import StatePool, Tokens, map_means
+from kwfast.acoustic.pool import Alignment, StatePool, Tokens, map_means
 from kwfast.acoustic.prosody import pitch_counts
 from kwfast.acoustic.units import Inventory, phrases, word_frames
 from kwfast.frontend.features import Analysis, FrontEnd
@@ -38,10 +38,11 @@ class Means(Struct, frozen=True, tag=True):
     def keywords(self) -> list[str]:
         return list(self.inventory.keywords) if self.inventory else []
 
-    def alignment(self, recording: Recording) -> tuple[Tokens, np.ndarray | str]:
+    def alignment(self, recording: Recording) -> tuple[Tokens, Alignment]:
         """The tokens, and the states that all views and warped copies share, if any."""
         if (key := id(self)) not in recording.notes:
-            tokens, states = spoken_tokens(self.inventory, recording), "baum-welch"
+            tokens = spoken_tokens(self.inventory, recording)
+            states: Alignment = "baum-welch"
             if self.viterbi:
                 _, states = self.pools[0].viterbi(recording.warped(1.0).frames(self.frontends[0]), tokens, n_threads=1)
             recording.notes[key] = tokens, states
@@ -54,11 +55,11 @@ class Means(Struct, frozen=True, tag=True):
             found = pool.statistics(recording.frames(frontend), tokens, alignment=alignment, n_threads=1)
             row[f"occupancy_{view}"] = found.occupancy.astype(np.float32)
             row[f"first_order_{view}"] = found.first_order.astype(np.float32)
-            row[f"fit_{view}"] = np.float32(found.log_likelihood / max(found.occupancy.sum(), 1))
+            row[f"fit_{view}"] = np.array(found.log_likelihood / max(found.occupancy.sum(), 1), np.float32)
         return row
 
     def present(self, rows: Rows) -> np.ndarray:
-        return rows["occupancy_0"].any(axis=(1, 2))
+        return rows["occupancy_0"].sum(axis=(1, 2)) > 0
 
     def keyword_parts(self, rows: Rows) -> tuple[np.ndarray, list[slice]]:
         """Whether each side (n, K) has each keyword, and the keywords' columns in a vector."""
@@ -119,7 +120,7 @@ class Ngrams(Struct, frozen=True, tag=True):
         return {"counts": self.vocabulary.counts(self.counter.counts(recording))}
 
     def present(self, rows: Rows) -> np.ndarray:
-        return rows["counts"].any(axis=1)
+        return rows["counts"].sum(axis=1) > 0
 
     def vectors(self, rows: Rows, tau: float, *, scaled: bool) -> list[np.ndarray]:
         return [self.vocabulary.vectors(rows["counts"])]
@@ -140,7 +141,7 @@ class External(Struct, frozen=True, tag=True):
         vector = None
         if recording.whole and recording.warp == 1 and recording.speech.any():
             vector = part_named(parts, self.name).vector(recording.side, recording.id, len(self.mean))
-        return {"vector": self.mean if vector is None else vector, "present": np.bool_(vector is not None)}
+        return {"vector": self.mean if vector is None else vector, "present": np.array(vector is not None)}
 
     def present(self, rows: Rows) -> np.ndarray:
         return rows["present"]

@@ -110,7 +110,8 @@ class Listener:
         words, spans = _kept_words(side, frames), side.kept_spans()
         speech = np.ones(frames, bool) if spans is None else span_mask(spans, frames)
         if words is not None:
-            speech &= covered(*word_frames(words, frames).T, frames)
+            starts, ends = word_frames(words, frames).T
+            speech &= covered(starts, ends, frames)
         return Recording(side, id, features, speech, words)
 
 

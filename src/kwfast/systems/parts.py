@@ -65,9 +65,10 @@ def _read_vectors(path: PathLike) -> dict[str, np.ndarray]:
     """Either an array for each side id, or `sides` (n,) and `vectors` (n, D)."""
     file_status(path)
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
-            if sum(member.file_size for member in file.zip.infolist()) > _MOST_BYTES:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
                 raise ValueError(f"it unpacks to more than the limit of {_MOST_BYTES >> 30} GiB")
+        with np.load(path, allow_pickle=False) as file:
             named = zip(file["sides"], file["vectors"], strict=True) if "vectors" in file else file.items()
             return {str(side): np.asarray(vector, np.float32) for side, vector in named}
     except (OSError, ValueError, KeyError, TypeError, MemoryError, zipfile.BadZipFile) as error:
