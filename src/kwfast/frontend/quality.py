@@ -46,7 +46,7 @@ def measure_quality(power: np.ndarray, speech: np.ndarray, rate: int) -> Quality
     core = _within(hertz, _CORE) / emphasis
     snr = _decibels(np.clip((mean @ core) / (noise @ core) - 1, 0.01, 1e6))
     edges = _band_edges(mean - _NOISE_MARGIN * noise, hertz, emphasis)
-    return Quality(*map(float, (snr, *edges, *_likeness(power, speech, rate))))
+    return Quality(float(snr), *edges, *_likeness(power, speech, rate))
 
 
 def _band_edges(clean: np.ndarray, hertz: np.ndarray, emphasis: np.ndarray) -> tuple[float, float]:
@@ -82,7 +82,7 @@ def _likeness(power: np.ndarray, speech: np.ndarray, rate: int) -> tuple[float, 
     ordered = np.sort(power[sampled, : np.searchsorted(np.linspace(0, rate / 2, power.shape[1]), _CORE[1])], axis=1)
     strongest = max(round(_TONES_WIDTH * 2 * (power.shape[1] - 1) / rate), 1)
     tonality = _decibels(frame_energy(ordered[:, -strongest:])) - _decibels(frame_energy(ordered[:, :-strongest]))
-    return variety, quantile(tonality, 0.5)
+    return float(variety), quantile(tonality, 0.5)
 
 
 @lru_cache(maxsize=8)
