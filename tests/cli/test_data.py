@@ -82,6 +82,12 @@ def test_speaker_folders_get_disjoint_sets_and_trials_across_sessions():
         assert tested.side.path.parent not in {entry.side.path.parent for entry in enrolled}
 
 
+@pytest.mark.parametrize(("count", "sizes"), [(11, [3, 6, 2]), (16, [6, 6, 4]), (32, [16, 8, 8])])
+def test_dev_gets_enough_speakers_to_calibrate(count, sizes):
+    speaker_folders(speakers=range(count), takes=2)
+    assert [len(names) for names in speakers(prepared()).values()] == sizes
+
+
 def test_a_copy_of_a_recording_never_meets_it():
     speaker_folders()
     for speaker in SPEAKERS:
@@ -244,9 +250,9 @@ def test_check_lists_problems_and_coverage():
     write("source/words.ctm", ["000-0 1 0 0.5 you", "000-0 1 0.5 0.5 know"])
     prepared()
     Path("source/001/001-0.wav").unlink()
-    result = invoke("check corpus --keywords 'You know,um'")
+    result = invoke("check corpus --keywords 'You know,so what' --recipe boakye2004")
     counts = {line.rsplit(None, 4)[0]: line.split()[-4:] for line in result.stdout.splitlines() if line}
-    assert (counts["you know"][0], counts["um"]) == ("1", ["0"] * 4)
+    assert (counts["you know"][0], counts["so what"], counts["um"]) == ("1", ["0"] * 4, ["0"] * 4)
     assert "sides.tsv:5: side '001-0'" in result.stdout
     assert isinstance(result.exception, InputError)
     assert "has 1 problem; `kwfast run --skip-bad`" in str(result.exception)

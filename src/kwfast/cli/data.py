@@ -85,15 +85,20 @@ def check(
     keywords: Annotated[
         str | None, typer.Option(help="Words or phrases, between commas.", show_default="the 20 most frequent words")
     ] = None,
+    recipe: Annotated[str | None, typer.Option(help="Count this recipe's keywords: its name, or a TOML file.")] = None,
 ) -> None:
     """List every problem of a corpus, and how often its keywords are said. No audio is decoded."""
     from kwfast.corpus.checks import check_corpus, keyword_coverage
 
+    wanted = [each for each in (keywords or "").split(",") if each.strip()]
+    if recipe:
+        from kwfast.recipes.files import load_recipe
+
+        wanted += [keyword for units in load_recipe(recipe).units.values() for keyword in units.keywords]
     found, problems = check_corpus(corpus)
     if found:
         _print_summary(found)
-        wanted = None if keywords is None else [each for each in keywords.split(",") if each.strip()]
-        if coverage := keyword_coverage(found, wanted):
+        if coverage := keyword_coverage(found, wanted or None):
             rows = [[*each[:-1], round(each.seconds)] for each in coverage]
             _print_table(["keyword", "tokens", "in background", "sides", "seconds"], rows)
     _finish(problems)

@@ -13,6 +13,8 @@ from kwfast.errors import InputError
 
 SPLITS = 6
 
+_DEV_PAIRS, _FEWEST_BACKGROUND = 3, 3  # what calibration and training take, at the least
+
 
 class Speaker(NamedTuple):
     name: str
@@ -38,7 +40,8 @@ def speakers_of(entries: Sequence[Entry], *, may_share_sessions: bool, seed: int
 def share_out(speakers: list[Speaker], sets: Iterable[str], *, has_background: bool) -> dict[str, str]:
     """A set for each speaker: dev and eval, if they are among `sets`, get a quarter each, and background the rest.
 
-    Tested speakers come in pairs of one gender, so that each has non-target trials.
+    Tested speakers come in pairs of one gender, so that each has non-target trials. In a small corpus dev gets
+    more than its quarter, if that lets it calibrate.
     """
     tested = [name for name in sets if name != "background"]
     by_gender = defaultdict(list)
@@ -55,7 +58,12 @@ def share_out(speakers: list[Speaker], sets: Iterable[str], *, has_background: b
         cure = "--same-session lets trials stay within a session or recording"
         raise InputError(f"a corpus needs a background, {needed} of different sessions; there are {found}. {cure}")
     each = min(max(1, round(len(speakers) / 8)), len(mixed) // max(1, len(tested)))
-    chosen = {name: tested[place // each] for place, pair in enumerate(mixed[: each * len(tested)]) for name in pair}
+    counts = dict.fromkeys(tested, each)
+    spare = min(len(mixed), (len(speakers) - (0 if has_background else _FEWEST_BACKGROUND)) // 2) - _DEV_PAIRS
+    if "dev" in tested and each < _DEV_PAIRS and spare >= len(tested) - 1:
+        counts = dict.fromkeys(tested, min(each, spare)) | {"dev": _DEV_PAIRS}
+    places = [name for name, count in counts.items() for _ in range(count)]
+    chosen = {name: place for place, pair in zip(places, mixed, strict=False) for name in pair}
     return {speaker.name: chosen.get(speaker.name, "background") for speaker in speakers}
 
 
