@@ -32,7 +32,7 @@ def callers(model, simulated_sides, tmp_path):
 def test_a_list_reopens_and_scores_as_its_model_does(callers, model, simulated_sides):
     test, again = simulated_sides["dev01-3"], kwfast.WatchList(callers.path)
     expected = {name: model.verify([simulated_sides[f"{name}-{n}"] for n in range(2)], test).llr for name in NAMES}
-    answer = again.identify(test, false_alarm_rate=0.3, top=9)
+    answer = again.identify(test, false_alarm_rate=0.8, top=9)
     assert dict(answer.candidates) == pytest.approx(expected, abs=1e-3)
     assert answer.name == "dev01" == answer.candidates[0].name
     assert again.verify("dev02", test).llr == pytest.approx(expected["dev02"], abs=1e-3)

@@ -54,9 +54,10 @@ def test_train_then_score(command, tmp_path, finished_run):
 
 def test_verify_records_what_it_used(command, default_model, simulated_sides):
     known, test = simulated_sides["eval00-0"], simulated_sides["eval00-1"]
+    of_known, of_test = (side.information["channel_type"] for side in (known, test))
     line = (
-        f"verify run/model.h5 audio/eval00-1.wav --words corpus/words.ctm --info channel_type={test.information['channel_type']} "
-        f"--enroll audio/eval00-0.wav --enroll-words corpus/words.ctm --enroll-info channel_type={known.information['channel_type']}"
+        f"verify run/model.h5 audio/eval00-1.wav --words corpus/words.ctm --info channel_type={of_test} "
+        f"--enroll audio/eval00-0.wav --enroll-words corpus/words.ctm --enroll-info channel_type={of_known}"
     )
     record, expected = json.loads(command(f"{line} --json --p-target 0.5")), default_model.verify(known, test)
     assert record["llr"] == pytest.approx(expected.llr, abs=1e-4) and record["decision"] == "accept"

@@ -36,5 +36,5 @@ def test_a_drifted_channel_is_trusted_again_after_recalibration(model, simulated
 
 
 def test_the_models_own_background_cannot_calibrate_it(model, simulated_corpus, tmp_path):
-    with pytest.raises(kwfast.InputError, match="too few speakers to calibrate.*the corpus has 8"):
+    with pytest.raises(kwfast.InputError, match=r"too few speakers to calibrate.*the corpus has 8"):
         kwfast.calibrate(model, simulated_corpus, tmp_path)

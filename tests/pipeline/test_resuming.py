@@ -136,7 +136,8 @@ def test_dask_gives_the_local_scores_though_a_worker_is_killed(simulated_corpus,
         def submit_and_kill(*arguments):
             future = submit(*arguments)
             if victims:
-                future.add_done_callback(lambda _, victim=victims.pop(): os.kill(victim, signal.SIGKILL))
+                victim = victims.pop()
+                future.add_done_callback(lambda _: os.kill(victim, signal.SIGKILL))
             return future
 
         executor.submit = submit_and_kill

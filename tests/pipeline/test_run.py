@@ -150,7 +150,8 @@ def test_outside_vectors_go_through_the_same_back_end(simulated_corpus, tmp_path
     vectors = {entry.id: voices[entry.speaker] + 0.1 * rng.normal(size=16) for entry in entries}
     np.savez(tmp_path / "vectors.npz", **vectors)
     (tmp_path / "recipe.toml").write_text(
-        '[units.neural]\nkind = "external"\nfile = "vectors.npz"\n[systems.neural]\nunits = ["neural"]\nscorer = "cosine"'
+        '[units.neural]\nkind = "external"\nfile = "vectors.npz"\n'
+        '[systems.neural]\nunits = ["neural"]\nscorer = "cosine"'
     )
     kwfast.run(simulated_corpus, tmp_path / "file", tmp_path / "recipe.toml")
     parts = {"neural": lambda side: vectors[side.path.stem]}

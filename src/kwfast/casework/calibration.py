@@ -65,12 +65,13 @@ class Calibration:
     def llr(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
         return bounded(self.unbounded(found, fusion)[0], self.speakers)
 
-    def out_of_fold(self, recipe: Recipe, found: Comparison, labels: Labels) -> np.ndarray:
-        """The llr of each calibration trial, from fusers that saw neither of its speakers. NaN if they are too few."""
-        trials, llr = Trials.of("llr", _combine(recipe, found, labels)[1], found), np.full(len(labels.whole), np.nan)
+    def out_of_fold(self, recipe: Recipe, found: Comparison, labels: Labels) -> np.ndarray | None:
+        """The llr of each calibration trial, from fusers that saw neither of its speakers. None if too few."""
+        trials, llr = Trials.of("llr", _combine(recipe, found, labels)[1], found), np.zeros(len(labels.whole))
         for fitted, held_out in speaker_folds(labels.speakers[:, 0], labels.speakers[:, 1], folds=4):
-            if fusers := fit_fusers(recipe, "llr", take(trials, fitted), take(labels, fitted)):
-                llr[held_out] = fuse(fusers, take(trials, held_out))[0]
+            if not (fusers := fit_fusers(recipe, "llr", take(trials, fitted), take(labels, fitted), fewest=2)):
+                return None
+            llr[held_out] = fuse(fusers, take(trials, held_out))[0]
         return bounded(llr * self.limits.trust(found), self.speakers)
 
 

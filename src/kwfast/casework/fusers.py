@@ -96,7 +96,9 @@ class Fuser:
         return used, slope * offset + shift
 
 
-def fit_fusers(recipe: Recipe, fusion: str, trials: Trials, labels: Labels) -> tuple[Fuser, ...]:
+def fit_fusers(
+    recipe: Recipe, fusion: str, trials: Trials, labels: Labels, fewest: int = FEWEST_SPEAKERS
+) -> tuple[Fuser, ...]:
     """A fuser for trials with word times, and another, of the systems that need none, for the rest.
 
     One for which too few speakers have scores is left out.
@@ -108,7 +110,7 @@ def fit_fusers(recipe: Recipe, fusion: str, trials: Trials, labels: Labels) -> t
     fusers = []
     for fused, needed in ((systems, tuple(name for name in systems if name not in wordless)), (wordless, wordless)):
         scored = np.flatnonzero(trials.any_of(needed))
-        if take(labels, scored[labels.whole[scored]]).target_speakers >= FEWEST_SPEAKERS:
+        if take(labels, scored[labels.whole[scored]]).target_speakers >= fewest:
             fusers.append(Fuser.fit(fused, needed, take(trials, scored), take(labels, scored)))
     return tuple(fusers)
 

@@ -56,7 +56,8 @@ class Source:
 
     @classmethod
     def of(cls, side: Side) -> Self:
-        return cls(json.dumps(side.source()), side.digest(), side.sha256())
+        place = side.source()
+        return cls(json.dumps(place), (side if place is None else Side.from_source(place)).digest(), side.sha256())
 
     def side(self) -> Side:
         if (place := json.loads(self.place)) is None:
@@ -241,10 +242,11 @@ def _enrolled(model: Model, listed: Listed, speakers: Mapping[str, list[Side]]) 
 
     def samples_of(name: str) -> Samples:
         earlier = listed.sources.get(name, [])
-        new = [side for side in speakers[name] if side.digest() not in {source.digest for source in earlier}]
-        sources[name] = [*earlier, *map(Source.of, new)]
+        given = [(side, Source.of(side)) for side in speakers[name]]
+        new = [(side, source) for side, source in given if all(source.digest != each.digest for each in earlier)]
+        sources[name] = [*earlier, *(source for _, source in new)]
         members = [take(listed.enrolments.samples, [numbers[name]])] if earlier and listed.enrolments else []
-        members += [model.samples(new)] if new else []
+        members += [model.samples([side for side, _ in new])] if new else []
         samples = merged(join(members), [len(members)])
         if not samples.facts["seconds"].values.any():
             raise InputError(f"no speech was found in the recordings of {name!r}")

@@ -1,5 +1,6 @@
 """Removing a speaker's bytes from watch-lists and from the folders of runs."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,7 +50,7 @@ def forget(speaker: str, paths: PathLike | Iterable[PathLike]) -> Forgotten:
     `speaker` is their name in a list, or their id in the corpus. A folder's own lists and models are included; other
     models among `paths` are only checked. The user's corpus and recordings are never touched.
     """
-    given = [Path(path) for path in ([paths] if isinstance(paths, PathLike) else paths)]
+    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folders = [path.parent if (path / INDEX).exists() else path for path in given if path.is_dir()]
     files = {path: kind_of(path) for path in given if not path.is_dir()}
     for path in (path for path, kind in files.items() if kind not in (model.KIND, watchlist.KIND)):

@@ -74,7 +74,7 @@ class Scored:
             for name in model.recipe.fusions
         }
         cells = {"llr": fused.pop("llr")} | {name: spread(columns.get(name)) for name in systems}
-        if out_of_fold is not None and not np.isnan(out_of_fold).any():
+        if out_of_fold is not None:
             cells[OUT_OF_FOLD] = spread(out_of_fold).fill_null(0)
         trials = with_side_information(corpus, protocol).with_columns(**cells)
         submissions = {name: (model.recipe.fusions[name], llr) for name, llr in fused.items()}

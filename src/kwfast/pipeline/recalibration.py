@@ -68,7 +68,7 @@ def calibrate(
         refitted = Model.of(_with_cohort(measured, model.engine, entries), calibration, description, model.parts)
 
         held_out = calibration.out_of_fold(model.recipe, found, labels)
-        llr, note = (calibration.llr(found), "") if np.isnan(held_out).any() else (held_out, OUT_OF_FOLD_NOTE)
+        llr, note = (calibration.llr(found), "") if held_out is None else (held_out, OUT_OF_FOLD_NOTE)
         described = (with_side_information(checked.corpus, each.protocol).drop("model", "side") for each in lists)
         sizes = np.array([len(each.models[0]) for each in lists])[labels.lists]
         trials = pl.concat(described).with_columns(llr=llr, **calibration.columns(found))

@@ -107,8 +107,8 @@ def _score_conditions(
         held_out = model.calibration.out_of_fold(model.recipe, trained.found, trained.labels)
         for name, number in done.items():
             trials = np.flatnonzero(trained.labels.lists == number)
-            found = take(trained.found, trials)
-            yield Scored.of(name, "dev", corpus, prepared.lists[number], model, found, columns, held_out[trials])
+            found, llr = take(trained.found, trials), None if held_out is None else held_out[trials]
+            yield Scored.of(name, "dev", corpus, prepared.lists[number], model, found, columns, llr)
     wanted = [
         (name, each) for name in conditions for each in corpus.conditions[name] if each != "dev" or name not in done
     ]

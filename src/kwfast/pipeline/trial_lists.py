@@ -72,7 +72,7 @@ class CalibrationPlan:
             raise InputError(
                 f"too few speakers to calibrate: that takes {FEWEST_SPEAKERS} with two or more sides each, in the dev "
                 f"set (it has {len(repeated_speakers(dev))}) or held out of a background of "
-                f"{FEWEST_SPEAKERS + _FEWEST_LEFT} or more speakers (it has {everyone}, {len(speakers)} of them with two sides)"
+                f"{FEWEST_SPEAKERS + _FEWEST_LEFT} or more (it has {everyone}, {len(speakers)} with two sides)"
             )
         held = set(speakers[:count])
         held_out = [entry for entry in background if entry.speaker in held]
