@@ -21,6 +21,10 @@ def problems(draw):
     states, gaussians, dim = (int(rng.integers(1, most + 1)) for most in (6, 11, 70))
     frames = rng.normal(size=(200, dim)).astype(np.float32)
     tokens = oracle.random_tokens(rng, len(frames), states, 5, longest=rng.choice([20, 70, 200]))
+    if rng.random() < 0.6:  # tokens that share a chain go through the kernels side by side
+        copies = tokens.take(rng.integers(0, 2, 24))
+        lengths = (copies.lengths.clip(0, 25) - rng.integers(0, 6, 24)).clip(0)
+        tokens = replace(copies, starts=rng.integers(0, 176, 24), lengths=lengths)
     return oracle.random_pool(rng, states, gaussians, dim), frames, tokens
 
 
@@ -31,6 +35,13 @@ def over_problems(test):
 def assert_sums_agree(ours, theirs, tolerance=3e-4):
     for name in SUMS:
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=tolerance, atol=3 * tolerance, err_msg=name)
+
+
+def assert_only_negligible_posteriors_are_lost(ours, plain):
+    lost, rounding = plain.occupancy - ours.occupancy, 5e-5 * plain.occupancy + 1e-6
+    negligible = np.where(plain.posteriors < 1.01e-5, plain.posteriors, 0).sum(0)
+    assert (lost > -rounding).all()
+    assert (lost < negligible + rounding).all()
 
 
 def assert_all_agree(pool, frames, tokens, tolerance=3e-4):
@@ -59,7 +70,9 @@ def test_forward_and_viterbi(problem):
 def test_baum_welch_statistics(problem):
     pool, frames, tokens = problem
     ours, likelihoods = pool.statistics(frames, tokens, second_order=True), oracle.log_likelihoods(*problem)
-    assert_sums_agree(ours, oracle.statistics(*problem))
+    plain = oracle.statistics(*problem)
+    assert_sums_agree(ours, plain)
+    assert_only_negligible_posteriors_are_lost(ours, plain)
     has_path = np.isfinite(likelihoods)
     assert ours.log_likelihood == pytest.approx(likelihoods[has_path].sum(), rel=2e-6)
     assert ours.skipped == np.count_nonzero(~has_path)
@@ -106,17 +119,17 @@ def test_a_large_gmm_loses_no_more_than_its_negligible_posteriors():
     tokens = Tokens.one_state([0, 70], [70, 80])
     ours, plain = pool.statistics(frames, tokens, second_order=True), oracle.statistics(pool, frames, tokens)
     assert_sums_agree(ours, plain)
-    negligible = np.where(plain.posteriors < 1e-6, plain.posteriors, 0).sum(0)
-    assert negligible.max() > 1e-5
-    assert_allclose(ours.occupancy, plain.occupancy - negligible, rtol=2e-5, atol=2.1e-6)
+    assert_only_negligible_posteriors_are_lost(ours, plain)
+    assert 1e-5 < 1 - ours.occupancy.sum() / len(frames) < 1e-3
     assert ours.log_likelihood == pytest.approx(oracle.log_likelihoods(pool, frames, tokens).sum())
 
 
-def test_badly_matched_tokens_do_not_underflow():
+@pytest.mark.parametrize("copies", [1, 16])
+def test_badly_matched_tokens_do_not_underflow(copies):
     """The frames run backwards through states 30 deviations apart, so every path is astronomically unlikely."""
     pool = StatePool(np.ones((4, 1)), 30.0 * np.arange(4).reshape(4, 1, 1), np.ones((4, 1, 1)), np.full(4, 0.5))
     frames = np.repeat([90.0, 62, 31, 0], 40)[:, None] + np.random.default_rng(0).normal(size=(160, 1))
-    tokens = Tokens.one_chain([0], [160], 4)
+    tokens = Tokens.one_chain([0] * copies, 160 - np.arange(copies), 4)
     assert pool.log_likelihood(frames, tokens)[0] < -50_000
     assert_all_agree(pool, frames, tokens)
 
@@ -139,6 +152,17 @@ def test_a_very_long_token_is_shared_evenly_among_identical_states():
     assert statistics.log_likelihood == pytest.approx(np.log(paths) - length * np.log(4 * np.pi), rel=1e-7)
 
 
+def test_a_token_scores_the_same_alone_and_among_others():
+    rng = np.random.default_rng(0)
+    pool, frames = oracle.random_pool(rng, 6, 5, 17), rng.normal(size=(500, 17))
+    tokens = Tokens.one_chain(rng.integers(0, 400, 150), rng.integers(0, 100, 150), 6)
+    alone = [tokens.take(slice(i, i + 1)) for i in range(len(tokens))]
+    assert_allclose(pool.log_likelihood(frames, tokens), [pool.log_likelihood(frames, t)[0] for t in alone], rtol=1e-7)
+    assert_array_equal(pool.viterbi(frames, tokens)[1], np.concatenate([pool.viterbi(frames, t)[1] for t in alone]))
+    apart = sum(pool.statistics(frames, token).first_order for token in alone)
+    assert_allclose(pool.statistics(frames, tokens).first_order, apart, atol=1e-3)
+
+
 def test_features_far_from_zero_lose_no_precision():
     rng = np.random.default_rng(0)
     near = oracle.random_pool(rng, 3, 4, 20)
@@ -146,12 +170,14 @@ def test_features_far_from_zero_lose_no_precision():
     assert_all_agree(pool, frames, Tokens.one_chain([0, 40], [40, 60], 3))
 
 
-def test_zero_weights_and_zero_self_loops():
+@pytest.mark.parametrize("copies", [1, 16])
+def test_zero_weights_and_zero_self_loops(copies):
     rng = np.random.default_rng(0)
     pool = replace(oracle.random_pool(rng, 3, 2, 5), weights=[[0, 1], [1, 0], [0.5, 0.5]], self_loops=[0, 0.5, 0])
     frames = rng.normal(size=(100, 5))
-    tokens = Tokens([0, 0, 0, 0], [90, 2, 3, 1], [0, 3, 5, 7, 8], [0, 1, 2, 0, 2, 0, 2, 2])
-    assert_array_equal(np.isfinite(pool.log_likelihood(frames, tokens)), [True, True, False, True])
+    tokens = Tokens([0, 0, 0, 0], [20, 2, 3, 1], [0, 3, 5, 7, 8], [0, 1, 2, 0, 2, 0, 2, 2])
+    tokens = Tokens.join([tokens] * copies, np.arange(copies) % 10)
+    assert_array_equal(np.isfinite(pool.log_likelihood(frames, tokens)), [True, True, False, True] * copies)
     assert_all_agree(pool, frames, tokens)
     assert pool.statistics(frames, tokens).occupancy[0, 0] == 0
     assert pool.statistics(frames, Tokens.one_state([0, 0], [1, 2])).skipped == 1
@@ -185,6 +211,7 @@ def test_any_number_of_threads_gives_the_same_bits(alignment):
     rng = np.random.default_rng(0)
     pool, frames = oracle.random_pool(rng, 7, 3, 9), rng.normal(size=(3000, 9))
     tokens = oracle.random_tokens(rng, len(frames), 7, 500)
+    tokens = Tokens.join([tokens, Tokens.one_chain(tokens.starts, tokens.lengths, 5)], [0, 0])
 
     def results(n_threads):
         sums = pool.statistics(frames, tokens, alignment=alignment, second_order=True, n_threads=n_threads)

@@ -3,9 +3,9 @@
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from kwfast._ext.simd cimport kw_instruction_set
+from kwfast._ext.simd cimport KW_MOST_LANES, kw_instruction_set
 
 import numpy as np
 
@@ -42,7 +42,8 @@ cdef extern from "hmm_team.h" nogil:
         const int64_t *first_positions
         const int64_t *chain_offsets
         const int32_t *chains
-        const int32_t *alignment
+        const int64_t *queue
+        const int64_t *state_ends
         const int64_t *order
         const int64_t *ordered_frames
         const float *slopes
@@ -69,6 +70,11 @@ cdef extern from *:
 
 # A chunk is long enough to pay for merging its sums, and short enough to sum in float32.
 cdef int64_t CHUNK_FRAMES = 2048
+
+# From its high bits down, a token's place in the queue is decided by a hash of its chain, its length, and its number.
+cdef enum:
+    LENGTH_BITS = 12
+    NUMBER_BITS = 35
 
 
 cdef int check_signals() except -1 nogil:
@@ -140,66 +146,83 @@ cdef class Call:
     def want_path(self, path):
         self.job.path = <int32_t *> self.keep(path, np.int32)
 
-    def want_densities(self, densities):
+    def emit(self, densities):
         self.job.densities = <float *> self.keep(densities, np.float32)
-
-    def emit(self):
         self.run(EMISSIONS, even_bounds(len(self.kept[0]), CHUNK_FRAMES))
 
     def follow_chains(self, tokens):
         """Each token's log-likelihood: by Viterbi if a path is wanted, else by all paths."""
         cdef Job *job = &self.job
-        cdef Py_ssize_t count = len(tokens.starts), token, states, span, chunks = 0, frames = 0
+        cdef Py_ssize_t count = len(tokens.starts), i, token, states, span, chunks = 0, frames = 0, alike = 0
         likelihoods, bounds = np.empty(count), np.zeros(count + 1, np.int64)
         job.likelihoods = <double *> self.keep(likelihoods, np.float64)
         self.take(tokens)
-        cdef int64_t[::1] ends = bounds
-        for token in range(count):
-            states = job.chain_offsets[token + 1] - job.chain_offsets[token]
-            span = job.lengths[token] - states + 1
-            if span > 0:
-                job.longest_chain = max(job.longest_chain, states)
-                job.largest_lattice = max(job.largest_lattice, states * (span + BLOCK))
-            frames += job.lengths[token]
-            if frames >= CHUNK_FRAMES or token == count - 1:
-                chunks, frames = chunks + 1, 0
-                ends[chunks] = token + 1
+        cdef int64_t *queue = self.sorted_keys(count)
+        cdef int64_t *ends = <int64_t *> address(bounds, np.int64)
+        cdef int64_t chain_hash, hash_before = -1
+        with nogil:
+            for i in range(count):
+                chain_hash, token = queue[i] >> (NUMBER_BITS + LENGTH_BITS), queue[i] & ((<int64_t> 1 << NUMBER_BITS) - 1)
+                alike = alike + 1 if chain_hash == hash_before else 0
+                if frames >= (4 if alike % KW_MOST_LANES else 1) * CHUNK_FRAMES:  # rather between bunches than in one
+                    chunks, frames, alike = chunks + 1, 0, 0
+                queue[i], ends[chunks + 1], hash_before = token, i + 1, chain_hash
+                frames += job.lengths[token]
+                states = job.chain_offsets[token + 1] - job.chain_offsets[token]
+                span = job.lengths[token] - states + 1
+                if span > 0:
+                    job.longest_chain = max(job.longest_chain, states)
+                    job.largest_lattice = max(job.largest_lattice, states * (span + BLOCK))
+        job.queue, chunks = queue, chunks + (count > 0)
         self.run(VITERBI if job.path else BAUM_WELCH if job.occupancy or job.terms else FORWARD, bounds[: chunks + 1])
         return likelihoods
 
     def follow_alignment(self, tokens, alignment):
-        """Returns how many frames each state holds, and how many separate stays. `alignment` must stay unchanged."""
+        """Returns the frames' total log-density, how many frames and separate stays each state has, and how many
+        tokens have any. `alignment` must stay unchanged."""
         cdef Job *job = &self.job
-        cdef Py_ssize_t count = len(tokens.starts), token, position
+        cdef Py_ssize_t count = len(tokens.starts), token, position, place, shift, aligned_tokens = 0
         cdef int32_t state, before
+        cdef bint is_aligned
         self.take(tokens)
-        job.alignment = <int32_t *> self.keep(alignment, np.int32)
-        held, visits = np.zeros((2, job.pool.states), np.int64)
-        cdef int64_t[::1] frame_counts = held, visit_counts = visits
+        cdef const int32_t *states = <int32_t *> self.keep(alignment, np.int32)
+        held, visits = np.zeros(job.pool.states, np.int64), np.zeros(job.pool.states, np.int64)
+        cdef int64_t *frame_counts = <int64_t *> address(held, np.int64)
+        cdef int64_t *visit_counts = <int64_t *> address(visits, np.int64)
         with nogil:
             for token in range(count):
-                before = -1
+                before, is_aligned = -1, False
                 for position in range(job.first_positions[token], job.first_positions[token + 1]):
-                    state = job.alignment[position]
+                    state = states[position]
                     if state >= 0:
                         frame_counts[state] += 1
                         visit_counts[state] += state != before
+                        is_aligned = True
                     before = state
-        ends = held.cumsum()
-        order, ordered_frames = np.empty((2, ends[len(ends) - 1]), np.int64)
-        cdef int64_t[::1] cursors = ends - held, positions = order, frames = ordered_frames
+                aligned_tokens += is_aligned
+
+        cdef int64_t *cursors = <int64_t *> self.keep(np.empty(job.pool.states, np.int64), np.int64)
+        cdef int64_t total = 0
+        for state in range(job.pool.states):
+            cursors[state], total = total, total + frame_counts[state]
+        cdef int64_t *order = <int64_t *> self.keep(np.empty(total, np.int64) if job.terms else None, np.int64)
+        cdef int64_t *frames = <int64_t *> self.keep(np.empty(total, np.int64), np.int64)
         with nogil:
             for token in range(count):
+                shift = job.starts[token] - job.first_positions[token]
                 for position in range(job.first_positions[token], job.first_positions[token + 1]):
-                    state = job.alignment[position]
+                    state = states[position]
                     if state >= 0:
-                        positions[cursors[state]] = position
-                        frames[cursors[state]] = job.starts[token] + position - job.first_positions[token]
-                        cursors[state] += 1
-        job.order = <int64_t *> self.keep(order, np.int64)
-        job.ordered_frames = <int64_t *> self.keep(ordered_frames, np.int64)
-        self.run(ALIGNED, even_bounds(len(order), CHUNK_FRAMES))
-        return held, visits
+                        place = cursors[state]
+                        frames[place], cursors[state] = position + shift, place + 1
+                        if order:
+                            order[place] = position
+        job.order, job.ordered_frames, job.state_ends = order, frames, cursors
+        bounds = even_bounds(total, CHUNK_FRAMES)
+        densities = np.empty(len(bounds) - 1)
+        job.likelihoods = <double *> self.keep(densities, np.float64)
+        self.run(ALIGNED, bounds)
+        return densities.sum(), held, visits, aligned_tokens
 
     def score_top_n(self, padded_means, adapted_means, Py_ssize_t top):
         """Each adapted model's log-likelihood ratio, summed over the frames."""
@@ -211,6 +234,22 @@ cdef class Call:
         self.job.likelihoods = <double *> self.keep(ratios, np.float64)
         self.run(TOP_N, bounds)
         return ratios.sum(0)
+
+    cdef int64_t *sorted_keys(self, Py_ssize_t count) except? NULL:
+        """Keys that bring together the tokens of each chain, the longest first."""
+        keys = np.empty(count, np.int64)
+        cdef int64_t *key = <int64_t *> self.keep(keys, np.int64)
+        cdef int64_t token, place, shortness
+        cdef uint32_t chain_hash
+        with nogil:
+            for token in range(count):
+                chain_hash = 0
+                for place in range(self.job.chain_offsets[token], self.job.chain_offsets[token + 1]):
+                    chain_hash = (chain_hash + self.job.chains[place] + 1U) * 2654435769U
+                shortness = max((1 << LENGTH_BITS) - 1 - self.job.lengths[token], 0)
+                key[token] = (<int64_t> (chain_hash >> 16) << LENGTH_BITS | shortness) << NUMBER_BITS | token
+        keys.sort()
+        return key
 
     cdef take(self, tokens):
         self.job.starts = <int64_t *> self.keep(tokens.starts, np.int64)

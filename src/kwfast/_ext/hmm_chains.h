@@ -10,18 +10,16 @@
  */
 
 #define LARGEST_SURPLUS 1e12f /* beyond this it is folded into `best` */
-#define FAINT 1e-11f          /* the backward pass stops following a posterior below this */
 
 /* One row of the Viterbi recursion. `arriving` holds the scores for entering this state, and is left holding those
- * for the next. A margin is how much better staying is than entering. */
-KW_INLINE void KW(best_row)(const float *densities, int n, double stay, double leave, Edge *edge, double *arriving,
-                            float *margins) {
+ * for the next. Each cell's density is replaced by its margin: how much better staying is than entering. */
+KW_INLINE void KW(best_row)(float *cells, int n, double stay, double leave, Edge *edge, double *arriving) {
     double staying = edge->best;
-    for (int j = 0; j < n; j++) {
-        double entering = arriving[j], best = staying > entering ? staying : entering;
-        margins[j] = (float)(staying - entering);
-        staying = best + (densities[j] + stay);
-        arriving[j] = best + (densities[j] + leave);
+    for (ptrdiff_t j = 0; j < n; j++) {
+        const double entering = arriving[j], best = staying > entering ? staying : entering, density = cells[j];
+        cells[j] = (float)(staying - entering);
+        staying = best + (density + stay);
+        arriving[j] = best + (density + leave);
     }
     edge->best = staying;
 }
@@ -29,51 +27,54 @@ KW_INLINE void KW(best_row)(const float *densities, int n, double stay, double l
 /* The same row's surpluses, likewise in place. Each margin is replaced by the fraction that entered. */
 KW_INLINE void KW(surplus_row)(int n, Edge *edge, double *arriving, float *surpluses, float *margins) {
     float kept[BLOCK], entered[BLOCK];
-    for (int j = 0; j < n; j += KW_LANES) {
+    for (ptrdiff_t j = 0; j < n; j += KW_LANES) {
         vf margin = vf_load(margins + j), loser = vf_exp(vf_min(margin, -margin));
         vf_store(kept + j, vf_select(margin < 0, loser, vf_all(1)));
         vf_store(entered + j, vf_select(margin < 0, vf_all(1), loser) * vf_load(surpluses + j));
     }
     double surplus = edge->surplus;
-    for (int j = 0; j < n; j++) surpluses[j] = (float)(surplus = surplus * kept[j] + entered[j]);
+    for (ptrdiff_t j = 0; j < n; j++) surpluses[j] = (float)(surplus = surplus * kept[j] + entered[j]);
     edge->surplus = surplus;
     uint64_t large = 0;
-    for (int j = 0; j < n; j += KW_LANES) {
+    for (ptrdiff_t j = 0; j < n; j += KW_LANES) {
         vf_store(margins + j, vf_load(entered + j) / vf_load(surpluses + j));
         large |= (uint64_t)vf_above(vf_load(surpluses + j), vf_all(LARGEST_SURPLUS)) << j;
     }
     if (!(large & first_bits(n))) return;
-    for (int j = 0; j < n; j++) arriving[j] += log(surpluses[j]), surpluses[j] = 1;
+    for (ptrdiff_t j = 0; j < n; j++) arriving[j] += log(surpluses[j]), surpluses[j] = 1;
     edge->best += log(surplus), edge->surplus = 1;
 }
 
 /* The token's log-likelihood, by all paths or the best. Fills the lattice unless the task is FORWARD. */
-static double KW(sweep)(Worker *worker, int64_t token, const int32_t *chain, ptrdiff_t states, ptrdiff_t span) {
+static double KW(sweep)(Worker *worker, int64_t token, int64_t next, const int32_t *chain, ptrdiff_t states, ptrdiff_t span) {
     const Job *job = worker->job;
     const Pool *pool = &job->pool;
     const ptrdiff_t shares_step = job->task == BAUM_WELCH ? (pool->gaussians + 1) * BLOCK : 0;
     const int64_t start = job->starts[token];
     double arriving[BLOCK];
-    float densities[BLOCK], surpluses[BLOCK];
+    float surpluses[BLOCK];
     int n = 0;
     for (ptrdiff_t s = 0; s < states; s++) worker->edges[s] = (Edge){NEVER, 1, 0};
     for (ptrdiff_t first = 0; first < span; first += BLOCK) {
         if (stopped(worker)) return -INFINITY;
         n = (int)smaller(span - first, BLOCK);
-        KW(stage_frames)(worker, NULL, start + first, n + states - 1);
-        for (int j = 0; j < BLOCK; j++) arriving[j] = NEVER, surpluses[j] = 1;
+        KW(stage_frames)(worker, NULL, start + first, n + states - 1, job->occupancy ? ROWS | COLUMNS : COLUMNS);
+        for (ptrdiff_t j = 0; j < BLOCK; j++) arriving[j] = NEVER, surpluses[j] = 1;
         if (first == 0) arriving[0] = 0;
 
         int64_t ahead = start + first + n + states - 1, ahead_end = ahead + smaller(span - first - n, BLOCK);
-        if (first + n == span && token + 1 < job->bounds[job->chunks])
-            ahead = job->starts[token + 1], ahead_end = ahead + smaller(job->lengths[token + 1], BLOCK + states);
+        if (first + n == span && next != token)
+            ahead = job->starts[next], ahead_end = ahead + smaller(job->lengths[next], BLOCK + states);
         const int64_t portion = (ahead_end - ahead) / states + 1;
 
+        float *lattice = worker->lattice + (job->task == FORWARD ? 0 : first * states);
         for (ptrdiff_t s = 0; s < states; s++) {
-            float *cells = worker->lattice + (job->task == FORWARD ? 0 : first * states + s * BLOCK);
-            for (int64_t end = smaller(ahead + portion, ahead_end); ahead < end; ahead++) KW(prefetch)(job, ahead);
-            KW(score_state)(worker, chain[s], s, n, worker->shares + s * shares_step, densities);
-            KW(best_row)(densities, n, pool->stay[chain[s]], pool->leave[chain[s]], &worker->edges[s], arriving, cells);
+            KW(prefetch)(job, ahead + s * portion, smaller(portion, ahead_end - ahead - s * portion));
+            KW(score_state)(worker, chain[s], s, n, worker->shares + s * shares_step, lattice + s * BLOCK);
+        }
+        for (ptrdiff_t s = 0; s < states; s++) {
+            float *cells = lattice + s * BLOCK;
+            KW(best_row)(cells, n, pool->stay[chain[s]], pool->leave[chain[s]], &worker->edges[s], arriving);
             if (job->task != VITERBI) KW(surplus_row)(n, &worker->edges[s], arriving, surpluses, cells);
         }
     }
@@ -117,7 +118,7 @@ static void KW(flow_back)(Worker *worker, int64_t token, const int32_t *chain, p
     for (ptrdiff_t first = (span - 1) & -BLOCK; first >= 0 && !stopped(worker); first -= BLOCK) {
         const int n = (int)smaller(span - first, BLOCK);
         const int is_fresh = first + n == span; /* the sweep's last block is still staged and scored */
-        if (!is_fresh) KW(stage_frames)(worker, NULL, job->starts[token] + first, n + states - 1);
+        if (!is_fresh) KW(stage_frames)(worker, NULL, job->starts[token] + first, n + states - 1, ROWS | COLUMNS);
         memset(leaving, 0, sizeof leaving);
         uint64_t leaves = 0;
         for (ptrdiff_t s = states - 1; s >= 0; s--) {
@@ -136,16 +137,13 @@ static void KW(flow_back)(Worker *worker, int64_t token, const int32_t *chain, p
     }
 }
 
-static void KW(follow_chains)(Worker *worker, int64_t first, int64_t last) {
+/* `next` is the token whose frames to ask for meanwhile. */
+static void KW(follow_token)(Worker *worker, int64_t token, int64_t next) {
     const Job *job = worker->job;
-    for (int64_t token = first; token < last; token++) {
-        const int32_t *chain = job->chains + job->chain_offsets[token];
-        const ptrdiff_t states = job->chain_offsets[token + 1] - job->chain_offsets[token];
-        const ptrdiff_t span = job->lengths[token] - states + 1;
-        job->likelihoods[token] = states && span > 0 ? KW(sweep)(worker, token, chain, states, span) : -INFINITY;
-        if (job->likelihoods[token] == -INFINITY) continue;
-        if (job->task == BAUM_WELCH) KW(flow_back)(worker, token, chain, states, span);
-        if (job->task == VITERBI)
-            KW(trace_back)(worker->lattice, chain, states, span, job->path + job->first_positions[token]);
-    }
+    const int32_t *chain = chain_of(job, token);
+    const ptrdiff_t states = states_of(job, token), span = job->lengths[token] - states + 1;
+    job->likelihoods[token] = states && span > 0 ? KW(sweep)(worker, token, next, chain, states, span) : -INFINITY;
+    if (job->likelihoods[token] == -INFINITY) return;
+    if (job->task == BAUM_WELCH) KW(flow_back)(worker, token, chain, states, span);
+    if (job->task == VITERBI) KW(trace_back)(worker->lattice, chain, states, span, job->path + job->first_positions[token]);
 }

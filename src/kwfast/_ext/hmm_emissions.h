@@ -18,76 +18,10 @@
     default: { enum { name = 4 }; call; }           \
     }
 
-KW_INLINE int KW(vectors_for)(ptrdiff_t n) { return (int)((size_t)(n + KW_LANES - 1) / KW_LANES); }
-
-/* Writes one frame less `centre`, then a 1 and zeros. Returns nonzero if a value is NaN or too large to square. */
-KW_INLINE unsigned KW(stage_row)(const Frames *frames, int64_t index, const float *centre, ptrdiff_t dim, float *row) {
-    const char *source = frames->data + index * frames->row_step;
-    const float *values = (const float *)source;
-    ptrdiff_t whole = dim & -KW_LANES;
-    int direct = !frames->is_double && frames->column_step == sizeof(float) &&
-                 frames->end - source >= (whole + KW_LANES) * (ptrdiff_t)sizeof(float);
-    vf sizes = {0};
-    if (direct) {
-        for (ptrdiff_t d = 0; d < whole; d += KW_LANES) {
-            vf x = vf_load(values + d) - vf_load(centre + d);
-            vf_store(row + d, x);
-            sizes += x * x;
-        }
-        vf x = (vf)((vi)(vf_load(values + whole) - vf_load(centre + whole)) & (VI_LANES < (int32_t)(dim - whole)));
-        sizes += x * x;
-        vf_store(row + whole, x + (vf)((vi)vf_all(1) & (VI_LANES == (int32_t)(dim - whole))));
-    } else if (frames->is_double && frames->column_step == sizeof(double) &&
-               frames->end - source >= (whole + KW_LANES) * (ptrdiff_t)sizeof(double)) {
-        typedef double doubles __attribute__((vector_size(8 * KW_LANES), aligned(8), may_alias));
-        for (ptrdiff_t d = 0; d <= whole; d += KW_LANES) {
-            vf x = __builtin_convertvector(*(const doubles *)(source + d * sizeof(double)), vf) - vf_load(centre + d);
-            x = (vf)((vi)x & (VI_LANES < (int32_t)(dim - d)));
-            sizes += x * x;
-            vf_store(row + d, x + (vf)((vi)vf_all(1) & (VI_LANES == (int32_t)(dim - d))));
-        }
-    } else {
-        vf_store(row + whole, (vf){0});
-        for (ptrdiff_t d = 0; d < dim; d++, source += frames->column_step)
-            row[d] = (frames->is_double ? (float)*(const double *)source : *(const float *)source) - centre[d];
-        row[dim] = 1;
-        for (ptrdiff_t d = 0; d <= whole; d += KW_LANES) sizes += vf_load(row + d) * vf_load(row + d);
-    }
-    return vf_above(vf_all(1e30f), sizes) ^ (unsigned)first_bits(KW_LANES);
-}
-
-/* Fills the worker's rows and columns with n frames: those listed in `indices`, or else those from `first` on. */
-static void KW(stage)(Worker *worker, const Frames *source, const float *centre, const int64_t *indices,
-                      int64_t first, ptrdiff_t n) {
-    const Frames frames = *source;
-    const ptrdiff_t dim = worker->job->pool.dim, width = worker->width, height = worker->height;
-    float *rows = worker->rows, *columns = worker->columns;
-    unsigned bad = 0;
-    for (ptrdiff_t t = 0; t < n; t++)
-        bad |= KW(stage_row)(&frames, indices ? indices[t] : first + t, centre, dim, rows + t * width);
-    if (bad) fail(worker->job, BAD_FRAME);
-    for (ptrdiff_t t = 0; t < n; t += KW_LANES)
-        for (ptrdiff_t d = 0; d < dim; d += KW_LANES) {
-            vf square[KW_LANES];
-            KW_UNROLL for (int i = 0; i < KW_LANES; i++) square[i] = vf_load(rows + (t + i) * width + d);
-            vf_transpose(square);
-            KW_UNROLL for (int i = 0; i < KW_LANES; i++) vf_store(columns + (d + i) * height + t, square[i]);
-        }
-}
-
-KW_INLINE void KW(stage_frames)(Worker *worker, const int64_t *indices, int64_t first, ptrdiff_t n) {
-    KW(stage)(worker, &worker->job->frames, worker->job->pool.centre, indices, first, n);
-}
-
-/* Asks for frames that will be staged soon, so that they arrive during the arithmetic. */
-KW_INLINE void KW(prefetch)(const Job *job, int64_t frame) {
-    const char *row = job->frames.data + frame * job->frames.row_step;
-    ptrdiff_t size = job->pool.dim * (job->frames.is_double ? 8 : 4);
-    for (ptrdiff_t byte = 0; byte < size; byte += 64) __builtin_prefetch((const void *)((uintptr_t)row + byte), 0, 2);
-}
+KW_INLINE ptrdiff_t KW(vectors_for)(ptrdiff_t n) { return (size_t)(n + KW_LANES - 1) / KW_LANES; }
 
 KW_INLINE void KW(score_tile)(const Pool *pool, ptrdiff_t first, const float *columns, ptrdiff_t height, float *scores,
-                              const int gaussians, const int vectors) {
+                              float *peaks, const int gaussians, const int vectors) {
     const ptrdiff_t dim = pool->dim;
     const float *scales = pool->scales + first * dim, *shifts = pool->shifts + first * dim;
     vf sums[GROUP][4];
@@ -102,30 +36,37 @@ KW_INLINE void KW(score_tile)(const Pool *pool, ptrdiff_t first, const float *co
                 sums[m][v] += distance * distance;
             }
     }
-    KW_UNROLL for (int m = 0; m < gaussians; m++)
-        KW_UNROLL for (int v = 0; v < vectors; v++)
-            vf_store(scores + m * BLOCK + v * KW_LANES,
-                     vf_max(pool->constants[first + m] - sums[m][v], vf_all(LEAST_SCORE)));
+    KW_UNROLL for (int v = 0; v < vectors; v++) {
+        vf peak = vf_load(peaks + v * KW_LANES);
+        KW_UNROLL for (int m = 0; m < gaussians; m++) {
+            const vf score = vf_max(pool->constants[first + m] - sums[m][v], vf_all(LEAST_SCORE));
+            vf_store(scores + m * BLOCK + v * KW_LANES, score);
+            peak = vf_max(peak, score);
+        }
+        vf_store(peaks + v * KW_LANES, peak);
+    }
 }
 
-/* The weighted log-density under each of a state's Gaussians, (gaussians, BLOCK), of n staged frames from `first`. */
+/* The weighted log-density under each of a state's Gaussians, (gaussians, BLOCK), of n staged frames from `first`.
+ * One more row holds each frame's highest. */
 static void KW(score_gaussians)(Worker *worker, ptrdiff_t state, ptrdiff_t first, int n, float *scores) {
     const Pool *pool = &worker->job->pool;
-    const int vectors = KW(vectors_for)(n);
+    const ptrdiff_t vectors = KW(vectors_for)(n);
+    float *peaks = scores + pool->gaussians * BLOCK;
+    for (ptrdiff_t v = 0; v < vectors; v++) vf_store(peaks + v * KW_LANES, vf_all(LEAST_SCORE));
     worker->work += vectors * KW_MOST_LANES * (pool->gaussians * (pool->dim + 8) + 100);
     for (ptrdiff_t m = 0; m < pool->gaussians; m += GROUP)
-        for (int v = 0; v < vectors; v += TILE)
+        for (ptrdiff_t v = 0; v < vectors; v += TILE)
             WITH_CONSTANT(GAUSSIANS, smaller(pool->gaussians - m, GROUP),
                 WITH_CONSTANT(VECTORS, smaller(vectors - v, TILE),
                     KW(score_tile)(pool, state * pool->gaussians + m, worker->columns + first + v * KW_LANES,
-                                   worker->height, scores + m * BLOCK + v * KW_LANES, GAUSSIANS, VECTORS)))
+                                   worker->height, scores + m * BLOCK + v * KW_LANES, peaks + v * KW_LANES,
+                                   GAUSSIANS, VECTORS)))
 }
 
 KW_INLINE void KW(mix_tile)(float *scores, ptrdiff_t count, float *densities, const int vectors) {
     vf best[4], sum[4];
-    KW_UNROLL for (int v = 0; v < vectors; v++) best[v] = vf_all(LEAST_SCORE), sum[v] = (vf){0};
-    for (ptrdiff_t m = 0; m < count; m++)
-        KW_UNROLL for (int v = 0; v < vectors; v++) best[v] = vf_max(best[v], vf_load(scores + m * BLOCK + v * KW_LANES));
+    KW_UNROLL for (int v = 0; v < vectors; v++) best[v] = vf_load(scores + count * BLOCK + v * KW_LANES), sum[v] = (vf){0};
     for (ptrdiff_t m = 0; m < count; m++)
         KW_UNROLL for (int v = 0; v < vectors; v++) {
             vf share = vf_exp(vf_load(scores + m * BLOCK + v * KW_LANES) - best[v]);
@@ -138,10 +79,11 @@ KW_INLINE void KW(mix_tile)(float *scores, ptrdiff_t count, float *densities, co
     }
 }
 
-/* Log-sums `count` rows of scores into n densities. Each row becomes its share, and a last row holds their total. */
+/* Log-sums `count` rows of scores into n densities, given one more row with their peaks. Each row becomes its share,
+ * and that last row their total. */
 static void KW(mix)(float *scores, ptrdiff_t count, int n, float *densities) {
-    const int vectors = KW(vectors_for)(n);
-    for (int v = 0; v < vectors; v += TILE)
+    const ptrdiff_t vectors = KW(vectors_for)(n);
+    for (ptrdiff_t v = 0; v < vectors; v += TILE)
         WITH_CONSTANT(VECTORS, smaller(vectors - v, TILE),
             KW(mix_tile)(scores + v * KW_LANES, count, densities + v * KW_LANES, VECTORS))
 }
@@ -168,12 +110,12 @@ KW_INLINE void KW(product_tile)(const float *factors, ptrdiff_t dim, const float
 
 /* The products, (rows, BLOCK), of up to a GROUP of rows of `factors` with n staged frames from `first`. */
 static void KW(multiply)(Worker *worker, const float *factors, int rows, ptrdiff_t first, int n, float *products) {
-    const int vectors = KW(vectors_for)(n);
-    for (int v = 0; v < vectors; v += TILE)
-        WITH_CONSTANT(ROWS, rows,
+    const ptrdiff_t vectors = KW(vectors_for)(n);
+    for (ptrdiff_t v = 0; v < vectors; v += TILE)
+        WITH_CONSTANT(FACTORS, rows,
             WITH_CONSTANT(VECTORS, smaller(vectors - v, TILE),
                 KW(product_tile)(factors, worker->job->pool.dim, worker->columns + first + v * KW_LANES,
-                                 worker->height, products + v * KW_LANES, ROWS, VECTORS)))
+                                 worker->height, products + v * KW_LANES, FACTORS, VECTORS)))
 }
 
 static void KW(emit_frames)(Worker *worker, int64_t first, int64_t last) {
@@ -181,10 +123,10 @@ static void KW(emit_frames)(Worker *worker, int64_t first, int64_t last) {
     float densities[BLOCK];
     for (int64_t t = first; t < last && !stopped(worker); t += BLOCK) {
         int n = (int)smaller(last - t, BLOCK);
-        KW(stage_frames)(worker, NULL, t, n);
+        KW(stage_frames)(worker, NULL, t, n, COLUMNS);
         for (ptrdiff_t state = 0; state < job->pool.states; state++) {
             KW(score_state)(worker, state, 0, n, worker->shares, densities);
-            for (int j = 0; j < n; j++) job->densities[(t + j) * job->pool.states + state] = densities[j];
+            for (ptrdiff_t j = 0; j < n; j++) job->densities[(t + j) * job->pool.states + state] = densities[j];
         }
     }
 }

@@ -7,7 +7,7 @@ KW_INLINE void KW(sum_tile)(const float *posteriors, uint64_t frames, const floa
     KW_UNROLL for (int m = 0; m < gaussians; m++)
         KW_UNROLL for (int v = 0; v < vectors; v++) totals[m][v] = (vf){0};
     for (; frames; frames &= frames - 1) {
-        int j = lowest_bit(frames);
+        ptrdiff_t j = lowest_bit(frames);
         KW_UNROLL for (int v = 0; v < vectors; v++) {
             vf x = vf_load(rows + j * width + v * KW_LANES);
             if (squared) x *= x;
@@ -23,12 +23,30 @@ KW_INLINE void KW(sum_tile)(const float *posteriors, uint64_t frames, const floa
 
 KW_INLINE void KW(sum_group)(const float *posteriors, int gaussians, uint64_t frames, const float *rows,
                              ptrdiff_t width, float *sums, const int squared) {
-    const ptrdiff_t vectors = width / KW_LANES;
-    for (ptrdiff_t v = 0; v < vectors; v += TILE)
+    for (ptrdiff_t v = 0, left = width / KW_LANES, step; left; v += step, left -= step) {
+        step = left == TILE + 1 && TILE > 2 ? TILE - 1 : smaller(left, TILE); /* a lone vector would wait on its sums */
         WITH_CONSTANT(GAUSSIANS, gaussians,
-            WITH_CONSTANT(VECTORS, smaller(vectors - v, TILE),
+            WITH_CONSTANT(VECTORS, step,
                 KW(sum_tile)(posteriors, frames, rows + v * KW_LANES, width, sums + v * KW_LANES, squared, GAUSSIANS,
                              VECTORS)))
+    }
+}
+
+/* Scales a group's shares into posteriors. Returns the frames where they are not all negligible. */
+KW_INLINE uint64_t KW(weigh_group)(const float *shares, const vf *scale, ptrdiff_t vectors, float *posteriors,
+                                   const int gaussians) {
+    uint64_t frames = 0;
+    KW_UNROLL for (int v = 0; v < BLOCK / KW_LANES; v++) {
+        if (v >= vectors) break;
+        vf largest;
+        KW_UNROLL for (int m = 0; m < gaussians; m++) {
+            const vf posterior = vf_load(shares + m * BLOCK + v * KW_LANES) * scale[v];
+            largest = m ? vf_max(posterior, largest) : posterior;
+            vf_store(posteriors + m * BLOCK + v * KW_LANES, (vf)((vi)posterior & (posterior > FAINT)));
+        }
+        frames |= (uint64_t)vf_above(largest, vf_all(NEGLIGIBLE)) << v * KW_LANES;
+    }
+    return frames;
 }
 
 /* Credits n staged frames from `first` to a state. `in_state` is the state's posterior for each, and `shares` is as
@@ -41,30 +59,27 @@ static void KW(credit)(Worker *worker, int32_t state, ptrdiff_t first, int n, co
     float *sums = terms ? NULL : sums_of(worker, state);
     vf scale[BLOCK / KW_LANES], posteriors[GROUP][BLOCK / KW_LANES], products[GROUP][BLOCK / KW_LANES];
     vf term_sums[BLOCK / KW_LANES];
-    const int vectors = KW(vectors_for)(n);
-    for (int v = 0; v < vectors; v++) {
+    const ptrdiff_t vectors = KW(vectors_for)(n);
+    for (ptrdiff_t v = 0; v < vectors; v++) {
         scale[v] = vf_load(in_state + v * KW_LANES) / vf_load(shares + count * BLOCK + v * KW_LANES);
         term_sums[v] = (vf){0};
     }
     for (ptrdiff_t group = 0; group < count; group += GROUP) {
         const int gaussians = (int)smaller(count - group, GROUP);
-        uint64_t frames = 0;
-        for (int v = 0; v < vectors; v++) {
-            vf largest = {0};
-            KW_UNROLL for (int m = 0; m < GROUP; m++) if (m < gaussians) {
-                vf posterior = vf_load(shares + (group + m) * BLOCK + v * KW_LANES) * scale[v];
-                posteriors[m][v] = (vf)((vi)posterior & (posterior > NEGLIGIBLE));
-                largest = vf_max(posterior, largest);
-            }
-            frames |= (uint64_t)vf_above(largest, vf_all(NEGLIGIBLE)) << v * KW_LANES;
-        }
+        uint64_t frames;
+        WITH_CONSTANT(GAUSSIANS, gaussians,
+            frames = KW(weigh_group)(shares + group * BLOCK, scale, vectors, (float *)posteriors, GAUSSIANS))
         if (!(frames &= first_bits(n))) continue;
         if (terms) {
             const ptrdiff_t index = state * count + group;
             KW(multiply)(worker, job->slopes + index * job->pool.dim, gaussians, first, n, (float *)products);
-            for (int m = 0; m < gaussians; m++)
-                for (int v = 0; v < vectors; v++)
-                    term_sums[v] += posteriors[m][v] * (products[m][v] + job->offsets[index + m]);
+            for (ptrdiff_t v = 0; v < vectors; v++) {
+                vf term = {0};
+                for (ptrdiff_t m = 0; m < gaussians; m++)
+                    term += posteriors[m][v] * (products[m][v] + job->offsets[index + m]);
+                const vi is_counted = (1 << VI_LANES & (int32_t)(frames >> v * KW_LANES & 0xffff)) != 0;
+                term_sums[v] += (vf)((vi)term & is_counted);
+            }
             continue;
         }
         KW(sum_group)((float *)posteriors, gaussians, frames, rows, width, sums + group * width, 0);
@@ -72,7 +87,7 @@ static void KW(credit)(Worker *worker, int32_t state, ptrdiff_t first, int n, co
             KW(sum_group)((float *)posteriors, gaussians, frames, rows, width, sums + (count + group) * width, 1);
     }
     if (terms)
-        for (int j = 0; j < n; j++) terms[j] += ((float *)term_sums)[j];
+        for (ptrdiff_t j = 0; j < n; j++) terms[j] += ((float *)term_sums)[j];
 }
 
 /* Moves a chunk's centred float32 sums into the job's uncentred float64 totals. */
@@ -101,26 +116,28 @@ static void KW(merge)(Worker *worker) {
 }
 
 /* Frames whose states are known, sorted by state so that they fill the lanes however short each stay was. */
-static void KW(follow_alignment)(Worker *worker, int64_t first, int64_t last) {
+static void KW(follow_alignment)(Worker *worker, int64_t first, int64_t last, double *total_density) {
     const Job *job = worker->job;
     float densities[BLOCK], certain[BLOCK];
-    for (int j = 0; j < BLOCK; j++) certain[j] = 1;
-    for (int64_t i = first; i < last && !stopped(worker);) {
-        const int64_t *positions = job->order + i;
-        const int32_t state = job->alignment[positions[0]];
-        int n = 1;
-        while (n < smaller(last - i, BLOCK) && job->alignment[positions[n]] == state) n++;
-        KW(stage_frames)(worker, job->ordered_frames + i, 0, n);
-        i += n;
-        for (int64_t next = i; next < smaller(last, i + n); next++) KW(prefetch)(job, job->ordered_frames[next]);
+    for (ptrdiff_t j = 0; j < BLOCK; j++) certain[j] = 1;
+    const int is_cold = job->frames.end - job->frames.data > CACHE_BYTES;
+    int32_t state = 0;
+    double total = 0;
+    for (int64_t i = first, n; i < last && !stopped(worker); i += n) {
+        while (job->state_ends[state] <= i) state++;
+        n = smaller(smaller(job->state_ends[state], last) - i, BLOCK);
+        KW(stage_frames)(worker, job->ordered_frames + i, 0, n, job->terms ? COLUMNS : ROWS | COLUMNS);
+        for (int64_t next = i + n; is_cold && next < smaller(last, i + 2 * n); next++)
+            KW(prefetch)(job, job->ordered_frames[next], 1);
         KW(score_state)(worker, state, 0, n, worker->shares, densities);
-        if (job->densities)
-            for (int j = 0; j < n; j++) job->densities[positions[j]] = densities[j];
-        if (job->occupancy) KW(credit)(worker, state, 0, n, certain, worker->shares, NULL);
         if (job->terms) {
             double terms[BLOCK] = {0};
             KW(credit)(worker, state, 0, n, certain, worker->shares, terms);
-            for (int j = 0; j < n; j++) job->terms[positions[j]] = terms[j];
+            for (ptrdiff_t j = 0; j < n; j++) job->terms[job->order[i + j]] = terms[j];
+        } else {
+            KW(credit)(worker, state, 0, n, certain, worker->shares, NULL);
+            for (ptrdiff_t j = 0; j < n; j++) total += densities[j];
         }
     }
+    *total_density = total;
 }

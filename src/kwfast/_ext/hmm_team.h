@@ -14,9 +14,10 @@ static int equip(Worker *worker) {
     const size_t staged = 2 * worker->height * worker->width;
     worker->rows = allocate(staged, sizeof(float));
     worker->shares = allocate((job->task == BAUM_WELCH ? chain + 1 : 1) * (gaussians + 1) * BLOCK, sizeof(float));
-    worker->lattice = allocate(job->task == FORWARD ? BLOCK : job->largest_lattice, sizeof(float));
+    worker->lattice = allocate(job->task == FORWARD ? chain * BLOCK : job->largest_lattice, sizeof(float));
     worker->edges = allocate(chain, sizeof(Edge));
-    if (!worker->rows || !worker->shares || !worker->lattice || !worker->edges) return 0;
+    worker->lane_scores = allocate((chain + 1) * KW_MOST_LANES, sizeof(double));
+    if (!worker->rows || !worker->shares || !worker->lattice || !worker->edges || !worker->lane_scores) return 0;
     memset(worker->rows, 0, staged * sizeof(float));
     worker->columns = worker->rows + staged / 2;
     if (!job->occupancy) return 1;
@@ -35,6 +36,8 @@ static void dismiss(Worker *worker) {
     free(worker->shares);
     free(worker->lattice);
     free(worker->edges);
+    free(worker->bunch_cells);
+    free(worker->lane_scores);
     free(worker->sums);
     free(worker->slot_of_state);
 }

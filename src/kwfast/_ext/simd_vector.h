@@ -88,13 +88,14 @@ KW_INLINE float vf_sum(vf x) {
 
 /* exp(x) for x up to 88, good to a few units in the last place. Anything below -80, and NaN, counts as -80. */
 KW_INLINE vf vf_exp(vf x) {
-    const float rounder = 0x1.8p23f + 127; /* adding it leaves a biased exponent in the low bits */
+    const float rounder = 0x1.8p23f; /* adding it leaves the power of two in the low bits */
     x = vf_max(x, vf_all(-80));
     vf rounded = x * 1.44269504f + rounder;
     vf r = x - (rounded - rounder) * 0.693147181f;
-    vf series = 1 + r * (1 + r * (0.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+    /* Fitted for the least relative error where |r| < log(2) / 2. */
+    vf series = 1 + r * (0.999999707f + r * (0.499991492f + r * (0.166676366f + r * (0.0418979768f + r * 0.00829030631f))));
     typedef uint32_t bits __attribute__((vector_size(4 * KW_LANES)));
-    return series * (vf)((bits)rounded << 23);
+    return (vf)((bits)series + ((bits)rounded << 23));
 }
 
 /* log(x) for positive, normal x. */
@@ -107,12 +108,12 @@ KW_INLINE vf vf_log(vf x) {
 }
 
 KW_INLINE void vf_transpose(vf rows[KW_LANES]) {
-    KW_SWAP_CORNERS(rows, 1)
-    KW_SWAP_CORNERS(rows, 2)
-#if KW_LANES > 4
-    KW_SWAP_CORNERS(rows, 4)
-#endif
 #if KW_LANES > 8
     KW_SWAP_CORNERS(rows, 8)
 #endif
+#if KW_LANES > 4
+    KW_SWAP_CORNERS(rows, 4)
+#endif
+    KW_SWAP_CORNERS(rows, 2)
+    KW_SWAP_CORNERS(rows, 1)
 }

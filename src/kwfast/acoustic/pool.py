@@ -25,7 +25,7 @@ LARGEST_VALUE = 1e15  # its square is still a float32
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
-    """Sums over frames, weighted by each Gaussian's posterior. Posteriors below 1e-6 count as zero."""
+    """Sums over frames, weighted by each Gaussian's posterior. Posteriors below 1e-5 may be left out."""
 
     occupancy: NDArray[np.float64]  # (P, M)
     first_order: NDArray[np.float64]  # (P, M, D), not centred
@@ -112,9 +112,7 @@ class StatePool:
         """(T, P) log-densities of every frame in every state."""
         frames = checked_frames(frames, self.means.shape[2])
         densities = np.empty((len(frames), len(self.means)), np.float32)
-        call = self.packed.call(frames, None, n_threads)
-        call.want_densities(densities)
-        call.emit()
+        self.packed.call(frames, None, n_threads).emit(densities)
         return densities
 
     def log_likelihood(self, frames: ArrayLike, tokens: Tokens, *, n_threads: int | None = None) -> NDArray[np.float64]:
@@ -152,18 +150,16 @@ class StatePool:
         if states is None:
             likelihoods = call.follow_chains(tokens)
             has_path = likelihoods > -np.inf
-            exits, total = self._exits(tokens, has_path), likelihoods[has_path].sum()
+            exits, total, used = self._exits(tokens, has_path), likelihoods[has_path].sum(), int(has_path.sum())
         else:
-            densities = np.zeros(len(states), np.float32)
-            call.want_densities(densities)
-            held, exits = call.follow_alignment(tokens, states)
-            has_path = tokens.lengths > 0
-            has_path[has_path] = np.maximum.reduceat(states, tokens.first_positions[:-1][has_path]) >= 0
-            if isinstance(alignment, str):
+            total, held, exits, used = call.follow_alignment(tokens, states)
+            if isinstance(alignment, str) and len(tokens.chains) > used:  # a chain may repeat a state
+                has_path = tokens.lengths > 0
+                has_path[has_path] = states[tokens.first_positions[:-1][has_path]] >= 0
                 exits = self._exits(tokens, has_path)
-            total = densities.sum(dtype=float) + ((held - exits) * self.packed.stay + exits * self.packed.leave).sum()
+            total += (held - exits) @ self.packed.stay + exits @ self.packed.leave
         total = float(total) if total > NEVER / 2 else -np.inf
-        return Statistics(occupancy, first, second, exits, total, len(tokens) - int(np.count_nonzero(has_path)))
+        return Statistics(occupancy, first, second, exits, total, len(tokens) - used)
 
     def frame_terms(
         self,

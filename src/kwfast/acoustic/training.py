@@ -98,19 +98,18 @@ def reestimate(pool: StatePool, statistics: Statistics, variance_floor: NDArray[
 
 
 def split(pool: StatePool, gaussians: int) -> StatePool:
-    """Splits each state's heaviest Gaussians in two, until it has `gaussians`: at most twice as many."""
-    heaviest = np.argsort(-pool.weights, axis=1, kind="stable")[:, : gaussians - pool.weights.shape[1]]
-    parents = np.arange(len(heaviest))[:, None], heaviest
-    weights, means, variances = pool.weights.copy(), pool.means.copy(), pool.variances.copy()
-    steps = SPLIT_DEVIATIONS * np.sqrt(variances[parents])
-    weights[parents] /= 2
-    means[parents] -= steps
-    return StatePool(
-        np.hstack([weights, weights[parents]]),
-        np.hstack([means, means[parents] + 2 * steps]),
-        np.hstack([variances, variances[parents]]),
-        pool.self_loops,
-    )
+    """Splits each state's heaviest Gaussians in two, until it has `gaussians`: at most twice as many.
+
+    The halves stay neighbours. The kernels skip a frame for four Gaussians at once, and similar ones agree on which.
+    """
+    states, size = pool.weights.shape
+    heaviest = np.argsort(-pool.weights, axis=1, kind="stable")[:, : gaussians - size]
+    parents = np.sort(np.hstack([np.tile(np.arange(size), (states, 1)), heaviest]))
+    signs = np.diff(parents, append=size).clip(0, 1) - np.diff(parents, prepend=-1).clip(0, 1)  # 0 unless split
+    chosen = np.arange(states)[:, None], parents
+    variances = pool.variances[chosen]
+    means = pool.means[chosen] + SPLIT_DEVIATIONS * signs[..., None] * np.sqrt(variances)
+    return StatePool(pool.weights[chosen] / (1 + abs(signs)), means, variances, pool.self_loops)
 
 
 def _even_path(tokens: Tokens) -> NDArray[np.int32]:
