@@ -59,7 +59,7 @@ def test_five_million_ctm_lines(figure, tmp_path, order):
     figure(f"Five million CTM lines, {order}, memory", gigabytes, "GB", at_most=2)
 
 
-@pytest.mark.parametrize(("sides", "repeats", "targets"), [(1, 100, {"Polars": 2}), (1000, 1, {"tuned NumPy": 1})])
+@pytest.mark.parametrize(("sides", "repeats", "targets"), [(1, 100, {"Polars": 2}), (1000, 1, {"tuned NumPy": 0.9})])
 def test_ctm(race, tmp_path, sides, repeats, targets):
     """The rivals only split the file. They neither detect its encoding nor check it."""
     path = write_words(tmp_path / "words.ctm", sides, 500)

@@ -182,6 +182,16 @@ def test_a_kaldi_directory_with_its_own_trials():
     assert speakers(corpus)["eval"] == {"000", "001"}
 
 
+@pytest.mark.parametrize("file", ["/", "x" * 300 + "/a.wav"], ids=["no name", "too long"])
+def test_an_impossible_path_is_one_sides_problem(file):
+    speaker_folders("calls")
+    names = [path.stem for path in Path("calls").rglob("*.wav")]
+    write("source/wav.scp", [f"000-bad {file}", *(f"{name} calls/{name[:3]}/{name}.wav" for name in names)])
+    write("source/utt2spk", (f"{name} {name[:3]}" for name in ["000-bad", *names]))
+    with pytest.raises(InputError, match="has 1 problem; `kwfast run --skip-bad`"):
+        prepared()
+
+
 def nist_lists(models):
     record((f"source/data/{name}{model}.sph" for name, model in product(("tr", "te"), models)), channels=2)
     write("source/short2.trn", (f"{model} TR{model}.sph:A" for model in models))

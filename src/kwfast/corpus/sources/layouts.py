@@ -1,5 +1,6 @@
 """Telling a source's layout, and what all layouts share: tables about sides, and word times."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +91,7 @@ def find_word_files(draft: Draft, source: Path, words: Path | None) -> None:
     recordings = {
         side_id: Path(row.get("audio") or row.get("features") or "none") for side_id, row in draft.rows.items()
     }
-    folders = {path.parent for path in recordings.values()} | {source}
+    folders = filter(os.path.isdir, {path.parent for path in recordings.values()} | {source})
     files = files_under(words) if words else [path for folder in folders for path in folder.glob("[!.]*")]
     files = [path for path in files if plain_suffix(path) in WORD_SUFFIXES]
     files.sort(key=lambda path: (WORD_SUFFIXES.index(plain_suffix(path)), path))
@@ -120,5 +121,5 @@ def find_word_files(draft: Draft, source: Path, words: Path | None) -> None:
 
 def _tails(path: Path) -> list[tuple[str, ...]]:
     """A file's stem, then that with one, two and three of its folders."""
-    parts = tuple(map(composed, path.with_suffix("").parts))
+    parts = tuple(map(composed, (*path.parent.parts, path.stem)))
     return [parts[-depth:] for depth in range(1, 5)]
