@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import uniform_filter1d
 
 from kwfast.frontend.spectrum import power_spectrum
-from kwfast.frontend.speech import covered, detect_speech, quantile, runs
+from kwfast.frontend.speech import covered, detect_speech, moving_average, quantile, runs
 from tests.frontend.signals import RATE, noise, noisy, talk
 
 SAMPLES, WORDS = talk(20)
@@ -74,6 +75,12 @@ def test_spans_and_masks_convert_both_ways(spans, length):
     mask = covered(starts, starts + lengths, length)
     assert mask.tolist() == [any(start <= t < start + size for start, size in spans) for t in range(length)]
     np.testing.assert_array_equal(covered(*runs(mask), length), mask)
+
+
+@given(st.integers(0, 30), st.integers(1, 12))
+def test_moving_averages_are_scipy_s(length, width):
+    values = noise(length)
+    np.testing.assert_allclose(moving_average(values, width), uniform_filter1d(values, width), atol=1e-6)
 
 
 @given(st.lists(st.floats(-100, 100), min_size=1), st.floats(0, 1))

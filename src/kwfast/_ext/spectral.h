@@ -94,17 +94,19 @@ static void KW(band_energies)(const float *power, ptrdiff_t frames, int bins, co
     kw_restore_denormals(mode);
 }
 
-/* Twice the mid-rank of each value of a frame among `length` rows, which are padded to whole vectors. */
-static void KW(window_ranks)(const float *frame, const float *rows, int length, ptrdiff_t padded, int32_t *ranks) {
-    for (ptrdiff_t d = 0; d < padded; d += KW_LANES) {
-        vf value = vf_load(frame + d);
-        vi below = {0}, above = {0};
-        _Pragma("GCC unroll 4") for (int j = 0; j < length; j++) {
-            vf other = vf_load(rows + j * padded + d);
-            below += other < value;
-            above += other > value;
-        }
-        vi rank = length - below + above;
+/* The sign of a - b, in fewer instructions than two comparisons take. Values within 2^-60 count as partly tied. */
+KW_INLINE vf KW(order)(vf a, vf b) { return vf_min(vf_max(a * 0x1p60f - b * 0x1p60f, vf_all(-1)), vf_all(1)); }
+
+/* Twice the mid-rank of each of `count` values among `length` rows of KW_MOST_LANES. */
+static void KW(window_ranks)(const float *frame, const float *rows, int length, int count, int32_t *ranks) {
+    for (int d = 0; d < count; d += KW_LANES) {
+        vf value = vf_load(frame + d), sums[4] = {vf_all(length)};
+        int j = 0;
+        for (; j + 4 <= length; j += 4)
+            KW_UNROLL for (int k = 0; k < 4; k++)
+                sums[k] += KW(order)(value, vf_load(rows + (j + k) * KW_MOST_LANES + d));
+        for (; j < length; j++) sums[0] += KW(order)(value, vf_load(rows + j * KW_MOST_LANES + d));
+        vi rank = __builtin_convertvector(sums[0] + sums[1] + sums[2] + sums[3] + 0.5f, vi);
         memcpy(ranks + d, &rank, sizeof rank);
     }
 }

@@ -23,8 +23,7 @@ cdef extern from * nogil:
                     const int32_t *limits, int bands, float *scratch, float *energies)
     void fill_clean(int instruction_set, const float *power, const float *noise, const float *overestimates,
                     Py_ssize_t frames, Py_ssize_t bins, float *scratch, float *clean)
-    void window_ranks(int instruction_set, const float *frame, const float *rows, int length, Py_ssize_t padded,
-                      int32_t *ranks)
+    void window_ranks(int instruction_set, const float *frame, const float *rows, int length, int count, int32_t *ranks)
 
 
 cdef bint all_within(const int64_t[::1] values, Py_ssize_t highest) noexcept:
@@ -92,24 +91,33 @@ def wiener(const float[:, ::1] power, const float[::1] noise, const float[::1] o
     return result
 
 
-def warp(const float[:, ::1] frames, reference, const int64_t[::1] firsts, const float[::1] values):
+def warp(const float[:, ::1] frames, const float[:, ::1] reference, const int64_t[::1] firsts,
+         const float[::1] values):
     """values[twice the mid-rank] of frame t among the len(values) // 2 rows of `reference` from firsts[t] on."""
-    cdef Py_ssize_t t, d, dims = frames.shape[1], padded = (dims + KW_MOST_LANES - 1) // KW_MOST_LANES * KW_MOST_LANES
+    cdef Py_ssize_t t, d, group, first, count, dims = frames.shape[1]
     cdef int length = values.shape[0] // 2, instruction_set = kw_instruction_set()
     if not values.shape[0] % 2 or len(firsts) != len(frames) or not all_within(firsts, len(reference) - length):
         raise ValueError("each frame needs a window inside the reference, and each rank a value")
-    wide = aligned_floats(len(reference) * padded).reshape(len(reference), padded)
-    wide[:, :dims], wide[:, dims:] = reference, 0
+    if reference.shape[1] != dims:
+        raise ValueError("the reference needs the frames' width")
     result = np.empty((frames.shape[0], dims), np.float32)
-    cdef float[:, ::1] rows = wide, warped = result
-    cdef float[::1] frame = aligned_floats(padded)
-    cdef int32_t[::1] ranks = np.empty(padded, np.int32)
+    cdef float[:, ::1] warped = result
+    cdef float[:, ::1] rows = aligned_floats(len(reference) * KW_MOST_LANES).reshape(-1, KW_MOST_LANES)
+    cdef float[::1] frame = aligned_floats(KW_MOST_LANES)
+    cdef int32_t ranks[KW_MOST_LANES]
     with nogil:
+        rows[:, :] = 0
         frame[:] = 0
-        for t in range(frames.shape[0]):
-            for d in range(dims):
-                frame[d] = frames[t, d]
-            window_ranks(instruction_set, &frame[0], &rows[firsts[t], 0], length, padded, &ranks[0])
-            for d in range(dims):
-                warped[t, d] = values[ranks[d]]
+        for group in range((dims + KW_MOST_LANES - 1) // KW_MOST_LANES):  # narrow, so a window stays in the cache
+            first = group * KW_MOST_LANES
+            count = min(dims - first, <Py_ssize_t>KW_MOST_LANES)
+            for t in range(reference.shape[0]):
+                for d in range(count):
+                    rows[t, d] = reference[t, first + d]
+            for t in range(frames.shape[0]):
+                for d in range(count):
+                    frame[d] = frames[t, first + d]
+                window_ranks(instruction_set, &frame[0], &rows[firsts[t], 0], length, count, ranks)
+                for d in range(count):
+                    warped[t, first + d] = values[ranks[d]]
     return result

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from kwfast.errors import InputError
-from kwfast.frontend.spectrum import triangles
+from kwfast.frontend.spectrum import bin_frequencies, triangles
 
 _MEL_BEND = 700.0  # Hz
 _WARP_KNEE = 0.85  # of the top of the band
@@ -36,7 +36,7 @@ def filterbank(bank: Bank, rate: int, bins: int) -> np.ndarray:
     if not 0 <= bank.low < bank.high <= rate / 2:
         raise InputError(f"the band from {bank.low} to {bank.high} Hz does not lie between 0 and {rate / 2:g} Hz")
     low, high = _bent(np.array([bank.low, bank.high]), bank.bend)
-    weights = triangles(_bent(np.linspace(0, rate / 2, bins), bank.bend), low, high, bank.filters)
+    weights = triangles(_bent(bin_frequencies(rate, bins), bank.bend), low, high, bank.filters)
     if not weights.any(axis=1).all():
         raise InputError(f"{bank.filters} filters from {bank.low} to {bank.high} Hz are too narrow for {bins} bins")
     return weights

@@ -13,7 +13,7 @@ import numpy as np
 
 from kwfast._ext.matching import ANCHOR_BIT, BANDS, SPEECH_BIT, AnchorTable, encode
 from kwfast._ext.spectral import band_energies
-from kwfast.frontend.spectrum import triangles
+from kwfast.frontend.spectrum import bin_frequencies, triangles
 
 _BAND = (250, 2300)  # Hz
 _ENOUGH = 450  # bits of agreement beyond the break-even point, summed over a stretch's speech
@@ -30,7 +30,7 @@ def fingerprint(power: np.ndarray, speech: np.ndarray, rate: int) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def _bands(rate: int, bins: int) -> np.ndarray:
-    return triangles(np.linspace(0, rate / 2, bins), *_BAND, BANDS)
+    return triangles(bin_frequencies(rate, bins), *_BAND, BANDS)
 
 
 class FingerprintIndex:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from kwfast._ext.spectral import band_energies
-from kwfast.frontend.spectrum import PRE_EMPHASIS, triangles
+from kwfast.frontend.spectrum import PRE_EMPHASIS, bin_frequencies, triangles
 from kwfast.frontend.speech import covered, frame_energy, mean_spectrum, moving_average, noise_spectrum, quantile, runs
 
 _CORE = (200, 3400)  # Hz: what nearly every channel passes
@@ -41,7 +41,7 @@ def measure_quality(power: np.ndarray, speech: np.ndarray, rate: int) -> Quality
     if not spoken.any():
         return Quality(0.0, 0.0, 0.0, 0.0, 0.0)
     mean, noise = spoken / spoken.max() + 1e-12, noise_spectrum(power, speech) / spoken.max() + 1e-12
-    hertz = np.linspace(0, rate / 2, len(mean))
+    hertz = bin_frequencies(rate, len(mean))
     emphasis = 1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi * hertz / rate)
     core = _within(hertz, _CORE) / emphasis
     snr = _decibels(np.clip((mean @ core) / (noise @ core) - 1, 0.01, 1e6))
@@ -71,15 +71,14 @@ def _likeness(power: np.ndarray, speech: np.ndarray, rate: int) -> tuple[float, 
     loud = speech & (energy >= quantile(energy[speech], 0.4))
     sampled = _some(np.flatnonzero(loud))
     held = _some(np.flatnonzero(loud[:-_SOUND] & loud[_SOUND:]))
-
-    def shapes(frames: np.ndarray) -> np.ndarray:
-        smooth = sum(bands.take(frames + step, axis=1, mode="clip") for step in (-1, 0, 1)) + np.float32(1e-35)
-        return _decibels(smooth / smooth.sum(axis=0) + 1e-3)
-
-    variety = shapes(sampled).std(axis=1).mean()
+    around = np.concatenate([sampled, held, held + _SOUND]) + np.array([[-1], [0], [1]])
+    smooth = bands.take(around, axis=1, mode="clip").sum(axis=1) + np.float32(1e-35)
+    shapes = _decibels(smooth / smooth.sum(axis=0) + 1e-3)
+    variety = shapes[:, : len(sampled)].std(axis=1).mean()
     if len(held) >= _SOUND:  # a tune has many shapes, but keeps each one
-        variety = min(variety, quantile((shapes(held + _SOUND) - shapes(held)).std(axis=0), 0.5))
-    ordered = np.sort(power[sampled, : np.searchsorted(np.linspace(0, rate / 2, power.shape[1]), _CORE[1])], axis=1)
+        changes = shapes[:, -len(held) :] - shapes[:, len(sampled) : -len(held)]
+        variety = min(variety, quantile(changes.std(axis=0), 0.5))
+    ordered = np.sort(power[sampled, : bin_frequencies(rate, power.shape[1]).searchsorted(_CORE[1])], axis=1)
     strongest = max(round(_TONES_WIDTH * 2 * (power.shape[1] - 1) / rate), 1)
     tonality = _decibels(frame_energy(ordered[:, -strongest:])) - _decibels(frame_energy(ordered[:, :-strongest]))
     return float(variety), quantile(tonality, 0.5)
@@ -87,7 +86,7 @@ def _likeness(power: np.ndarray, speech: np.ndarray, rate: int) -> tuple[float, 
 
 @lru_cache(maxsize=8)
 def _bands(rate: int, bins: int) -> np.ndarray:
-    return triangles(np.linspace(0, rate / 2, bins), *_CORE, 12)
+    return triangles(bin_frequencies(rate, bins), *_CORE, 12)
 
 
 def _some(frames: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """From samples to short-time power spectra."""
 
+from functools import lru_cache
+
 import numpy as np
 import soxr
 
@@ -32,8 +34,16 @@ def power_spectrum(samples: np.ndarray, rate: int, *, pre_emphasis: float = PRE_
     if not _RATES[0] <= rate <= _RATES[1]:
         raise InputError(f"audio must be sampled at {_RATES[0]:,} to {_RATES[1]:,} Hz, not {rate:,}")
     samples = np.ascontiguousarray(samples, np.float32)
-    window = np.hamming(round(WINDOW * rate)).astype(np.float32)
-    return spectral.power_spectra(samples, frame_starts(len(samples), rate), pre_emphasis, window)
+    return spectral.power_spectra(samples, frame_starts(len(samples), rate), pre_emphasis, _window(rate))
+
+
+@lru_cache(maxsize=8)
+def _window(rate: int) -> np.ndarray:
+    return np.hamming(round(WINDOW * rate)).astype(np.float32)
+
+
+def bin_frequencies(rate: int, bins: int) -> np.ndarray:
+    return np.arange(bins) * (rate / 2 / (bins - 1))
 
 
 def triangles(places: np.ndarray, low: float, high: float, count: int) -> np.ndarray:

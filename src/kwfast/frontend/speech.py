@@ -5,6 +5,7 @@ from math import ceil, floor
 
 import numpy as np
 
+from kwfast._ext.series import covered, moving_average, runs
 from kwfast._ext.spectral import band_energies
 
 _BANDS = 8
@@ -25,8 +26,9 @@ def detect_speech(power: np.ndarray) -> np.ndarray:
     loud = quantile(level[certain], 0.9)
     threshold = np.interp(loud, _LOUD_LEVELS, _THRESHOLDS)
     starts, ends = runs(level > threshold)
-    certain_before = np.concatenate([[0], np.cumsum(certain)])
-    kept = (ends - starts >= _SHORTEST_BURST) & (certain_before[ends] > certain_before[starts])
+    certain_frames = np.flatnonzero(certain)
+    holds_certain = certain_frames.searchsorted(ends) > certain_frames.searchsorted(starts)
+    kept = (ends - starts >= _SHORTEST_BURST) & holds_certain
     starts, ends = starts[kept], ends[kept]
     ends[:-1] = np.where(starts[1:] - ends[:-1] <= _LONGEST_GAP, starts[1:], ends[:-1])
     return covered(starts - _HANGOVER, ends + _HANGOVER, len(level))
@@ -92,23 +94,3 @@ def quantile(values: np.ndarray, share: float) -> float:
     ordered, position = np.sort(values), share * (len(values) - 1)
     below, above = float(ordered[floor(position)]), float(ordered[ceil(position)])
     return below + (above - below) * (position % 1)
-
-
-def moving_average(values: np.ndarray, width: int) -> np.ndarray:
-    """The centred mean of (T,) values over an odd width, mirrored at the ends."""
-    if not len(values):
-        return np.zeros(0, np.float32)
-    padded = np.pad(values.astype(np.float32, copy=False), width // 2, mode="symmetric")
-    return np.convolve(padded, np.full(width, 1 / width, np.float32), mode="valid")
-
-
-def runs(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each run of True starts, and where it ends (exclusive)."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return edges[::2], edges[1::2]
-
-
-def covered(starts: np.ndarray, ends: np.ndarray, length: int) -> np.ndarray:
-    """The mask of the frames inside any of the spans, which may overlap or pass the ends."""
-    opened, closed = (np.bincount(np.clip(edges, 0, length), minlength=length + 1) for edges in (starts, ends))
-    return np.cumsum(opened - closed)[:length] > 0
