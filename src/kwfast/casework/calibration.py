@@ -17,8 +17,6 @@ from kwfast.store.ragged import take
 from kwfast.systems.comparison import Comparison
 from kwfast.systems.engine import scorer_names
 
-_NORMAL_95 = 1.96
-
 
 def bounded(llr: np.ndarray, speakers: int) -> np.ndarray:
     """The llr if the calibration is wrong once in as many trials as its speakers make pairs. It cannot pass that."""
@@ -45,7 +43,7 @@ class Calibration:
                 f"calibration needs scored target and non-target trials of {FEWEST_SPEAKERS} or more speakers; "
                 "add speakers, or check that their sides hold speech and the word times that the recipe needs"
             )
-        llr, _ = fuse(fusers["llr"], Trials.of("llr", columns, found))
+        llr = fuse(fusers["llr"], Trials.of("llr", columns, found))[0]
         whole = take(labels, np.flatnonzero(labels.whole))
         alarms = AlarmRates.fit(llr[labels.whole], whole.is_target, whole.speakers, whole.lists)
         return cls(scorers, combiners, fusers, Limits.fit(found), labels.target_speakers, alarms)
@@ -59,8 +57,7 @@ class Calibration:
 
     def unbounded(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
         """(3, T): each trial's llr and the ends of its 95% interval, shrunk outside the calibrated range."""
-        llr, deviations = fuse(self.fusers[fusion], Trials.of(fusion, self.columns(found), found))
-        return (llr + np.outer([0, -_NORMAL_95, _NORMAL_95], deviations)) * self.limits.trust(found)
+        return fuse(self.fusers[fusion], Trials.of(fusion, self.columns(found), found)) * self.limits.trust(found)
 
     def llr(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
         return bounded(self.unbounded(found, fusion)[0], self.speakers)

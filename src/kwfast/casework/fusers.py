@@ -8,11 +8,13 @@ import numpy as np
 
 from kwfast.backend.conditioning import Conditioning
 from kwfast.backend.fusion import BilinearFusion
+from kwfast.backend.outliers import Outliers
 from kwfast.recipes.settings import Recipe
 from kwfast.store.ragged import take
 from kwfast.systems.comparison import Comparison
 
 FEWEST_SPEAKERS = 5  # with target trials, to calibrate on
+_NORMAL_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Labels:
     def weights(self) -> np.ndarray:
         """Each list's targets and its non-targets weigh the same, or its share of targets would leak into the llr."""
         cells = 2 * self.lists + self.is_target
-        return 1 / np.bincount(cells)[cells]
+        weights = 1 / np.bincount(cells)[cells]
+        return weights / (2 * np.bincount(self.is_target, weights)[self.is_target.astype(np.intp)])
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ class Trials:
         seconds = np.stack([found.enrolled_seconds, found.test["seconds"]])
         enrolled_mic, test_mic = found.enrolled["mic"], found.test["mic"]
         crossed = enrolled_mic * (1 - test_mic) + test_mic * (1 - enrolled_mic)
-        circumstances = np.column_stack([1 / sides, *(seconds + 1) ** -0.5, crossed, enrolled_mic * test_mic])
+        snr = np.array([facts.get("snr", np.zeros(len(sides))) for facts in (found.enrolled, found.test)])
+        channel = [crossed, enrolled_mic * test_mic, snr.min(axis=0), np.ptp(snr, axis=0)]
+        circumstances = np.column_stack([1 / sides, *(seconds + 1) ** -0.5, *channel])
         return cls(dict(columns), found.classes.get(fusion, np.zeros(len(sides), "U1")), circumstances)
 
     def __len__(self) -> int:
@@ -70,6 +75,7 @@ class Fuser:
     needed: tuple[str, ...]
     fusion: BilinearFusion
     conditioning: Conditioning
+    outliers: Outliers
 
     @classmethod
     def fit(cls, systems: tuple[str, ...], needed: tuple[str, ...], trials: Trials, labels: Labels) -> Self:
@@ -79,21 +85,25 @@ class Fuser:
         )
         fused = fusion.apply(scores, trials.classes)
         conditioning = Conditioning.fit(fused, trials.circumstances, labels.is_target, labels.weights, labels.speakers)
-        return cls(systems, needed, fusion, conditioning)
+        slopes, offsets = conditioning.terms(trials.circumstances)
+        outliers = Outliers.fit(slopes * fused + offsets, labels.is_target, labels.weights, labels.target_speakers)
+        return cls(systems, needed, fusion, conditioning, outliers)
 
-    def apply(self, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
-        """Each trial's llr and its standard error."""
+    def apply(self, trials: Trials) -> np.ndarray:
+        """(3, T): each trial's llr, and the ends of its 95% interval."""
         fused = self.fusion.apply(trials.matrix(self.systems), trials.classes)
         slopes, offsets = self.conditioning.terms(trials.circumstances)
-        return slopes * fused + offsets, self.conditioning.deviations(fused, trials.circumstances)
+        margins = np.outer([0, -_NORMAL_95, _NORMAL_95], self.conditioning.deviations(fused, trials.circumstances))
+        return self.outliers.apply(slopes * fused + offsets + margins)
 
     def terms(self, trial: Trials) -> tuple[dict[str, float], float]:
         """For a batch of one, the weight of each system that is present, and the offset."""
         present = ~np.isnan(trial.matrix(self.systems)[0])
         weights, offset = self.fusion.terms(present, str(trial.classes[0]))
         (slope,), (shift,) = self.conditioning.terms(trial.circumstances)
-        used = {name: slope * weight for name, weight in zip(self.systems, weights, strict=True) if weight}
-        return used, slope * offset + shift
+        gain = self.outliers.gain
+        used = {name: gain * slope * weight for name, weight in zip(self.systems, weights, strict=True) if weight}
+        return used, gain * (slope * offset + shift) + self.outliers.shift
 
 
 def fit_fusers(
@@ -125,9 +135,9 @@ def assigned(fusers: tuple[Fuser, ...], trials: Trials) -> Iterator[tuple[Fuser,
             yield fuser, np.flatnonzero(taken)
 
 
-def fuse(fusers: tuple[Fuser, ...], trials: Trials) -> tuple[np.ndarray, np.ndarray]:
-    """Each trial's llr and its standard error; both are 0 where there is no evidence."""
-    llr, deviations = np.zeros((2, len(trials)))
+def fuse(fusers: tuple[Fuser, ...], trials: Trials) -> np.ndarray:
+    """As `Fuser.apply`, with 0 where there is no evidence."""
+    llr = np.zeros((3, len(trials)))
     for fuser, numbers in assigned(fusers, trials):
-        llr[numbers], deviations[numbers] = fuser.apply(take(trials, numbers))
-    return llr, deviations
+        llr[:, numbers] = fuser.apply(take(trials, numbers))
+    return llr

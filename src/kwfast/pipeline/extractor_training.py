@@ -38,7 +38,7 @@ _VOCABULARY_SIDES = 300
 _FREQUENT_WORDS, _FREQUENT_TOKENS = 8, 1000  # a word's own HMM pays only where most sides say it
 _FRAMES_A_SIDE = 2000  # so that EM meets many speakers
 _ROUND = 32  # sides at a time, until there are frames enough
-_FRAMES_A_GAUSSIAN = 300
+_FRAMES_A_GAUSSIAN, _OWN_FRAMES_A_GAUSSIAN = 300, 12  # in the background, and in one side
 _MOST_GAUSSIANS = {"gmm": 128, "words": 4, "keywords": 8, "ngrams": 4}
 
 
@@ -102,12 +102,14 @@ class ExtractorTrainer:
         return self.listener.hear(item.entry.side, item.id, self.space.features)
 
     def _means(self, units: Units, frontends: tuple[FrontEnd, ...], inventory: Inventory | None) -> Means | None:
-        views, tokens = self._gather(frontends, inventory)
+        views, tokens, frames_a_side = self._gather(frontends, inventory)
         states = 1 if inventory is None else inventory.states
         if not (tokens.lengths >= tokens.chain_lengths).any():
             return None
-        affordable = 2 ** int(math.log2(max(len(views[0]) / states / _FRAMES_A_GAUSSIAN, 1)))
-        gaussians = units.gaussians or min(affordable, _MOST_GAUSSIANS[units.kind])
+        affordable = min(len(views[0]) / states / _FRAMES_A_GAUSSIAN, _MOST_GAUSSIANS[units.kind])
+        if units.kind == "words":
+            affordable = min(affordable, frames_a_side / states / _OWN_FRAMES_A_GAUSSIAN)
+        gaussians = units.gaussians or 2 ** int(math.log2(max(affordable, 1)))
         viterbi = inventory is not None and units.alignment == "viterbi"
         train = partial(train_pool, tokens=tokens, states=states, gaussians=gaussians)
         pools: list[StatePool] = []
@@ -121,15 +123,20 @@ class ExtractorTrainer:
         shares = np.bincount(path[path >= 0], minlength=states) / np.count_nonzero(path >= 0)
         return Means(units.frontends, frontends, tuple(pools), inventory, viterbi, shares.astype(np.float32))
 
-    def _gather(self, frontends: tuple[FrontEnd, ...], inventory: Inventory | None) -> tuple[list[np.ndarray], Tokens]:
-        """Each view's frames, and their tokens: a few from every side, up to the recipe's cap."""
+    def _gather(
+        self, frontends: tuple[FrontEnd, ...], inventory: Inventory | None
+    ) -> tuple[list[np.ndarray], Tokens, float]:
+        """Each view's frames, and their tokens: a few from every side, up to the cap. Also a side's mean frames."""
         cap = self.recipe.background.frames
         items = [item for item in self.items if inventory is None or item.entry.side.has_words][:_MOST_SIDES]
         quota = max(_FRAMES_A_SIDE, cap // max(len(items), 1))
 
+        sizes: list[int] = []
+
         def sample(item: Item) -> tuple[list[np.ndarray], Tokens]:
             recording = self._hear(item)
             tokens = spoken_tokens(inventory, recording)
+            sizes.append(int(tokens.lengths.sum()))
             if inventory is None:  # single frames, since one run of speech may outlast the quota
                 frames = tokens.frame_indices()
                 frames = frames[np.linspace(0, len(frames) - 1, min(quota, len(frames))).astype(np.intp)]
@@ -146,7 +153,7 @@ class ExtractorTrainer:
                 samples += self._each("Gathering frames", sample, items[first : first + _ROUND])
         offsets = np.cumsum([0, *(len(views[0]) for views, _ in samples)])
         joined = [np.concatenate(view) for view in zip(*(views for views, _ in samples), strict=True)]
-        return joined, Tokens.join([tokens for _, tokens in samples], offsets)
+        return joined, Tokens.join([tokens for _, tokens in samples], offsets), sum(sizes) / max(len(sizes), 1)
 
     def _ngrams(self, units: Units, phones: Means, keywords: list[str]) -> Ngrams:
         items = [item for item in self.items if item.entry.side.has_words][:_VOCABULARY_SIDES]

@@ -6,6 +6,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from kwfast.acoustic.units import FEWEST_TOKENS
 from kwfast.corpus.checks import check_corpus
 from kwfast.corpus.corpus import Corpus, Entry
 from kwfast.errors import InputError
@@ -84,7 +85,8 @@ def with_units(recipe: Recipe, trained: Iterable[str]) -> Recipe:
     if not systems:
         raise InputError(
             f"the background has no data for the units {', '.join(map(repr, recipe.units.keys() - units.keys()))}: "
-            "they need speech and, but for a GMM, word times, which `kwfast transcribe` makes"
+            f"they need speech and, but for a GMM, words with {FEWEST_TOKENS} or more tokens there; "
+            "`kwfast check` counts them, and `kwfast transcribe` makes word times"
         )
     fusions = {
         name: replace(fusion, systems=tuple(system for system in fusion.systems if system in systems))

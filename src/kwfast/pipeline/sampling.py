@@ -59,21 +59,24 @@ class BackgroundSample:
 
     def _filled(self, items: list[Item], cap: int) -> list[Item]:
         """Warped copies make up the number where there are too few real sides."""
-        copies = (Item(item.id, item.entry, warp) for warp in self.recipe.background.warps for item in items)
+        copies = (Item(item.id, item.entry, warp) for item in items for warp in self.recipe.background.warps)
         return list(islice(chain(items, copies), cap))
+
+    def _varied(self, use: str, cap: int) -> list[Item]:
+        """As many speakers as the cap allows. Where real ones are too few, warped copies count as equals."""
+        real = spread(self._for(use), cap)
+        enough_speakers = len({item.speaker or item.id for item in real}) == cap
+        return in_file_order(real if enough_speakers else spread(self._filled(real, 10 * cap), cap))
 
     def models(self) -> list[Item]:
         return spread(self._for("models"))
 
     def impostors(self) -> list[Item]:
-        cap = self.recipe.background.impostors
-        return in_file_order(self._filled(spread(self._for("impostors"), cap), cap))
+        return self._varied("impostors", self.recipe.background.impostors)
 
     def cohort(self) -> list[Item]:
-        cap, wanted = self.recipe.background.cohort, any(s.norm != "none" for s in self.recipe.systems.values())
-        real = spread(self._for("cohort"), cap) if wanted else []
-        enough_speakers = len({item.speaker or item.id for item in real}) == cap
-        return in_file_order(real if enough_speakers else spread(self._filled(real, 10 * cap), cap))
+        wanted = any(system.norm != "none" for system in self.recipe.systems.values())
+        return self._varied("cohort", self.recipe.background.cohort) if wanted else []
 
     def nap(self, system: System) -> list[list[Item]]:
         """The sides of each NAP: that of any trial and then, if it differs, that of telephone trials."""

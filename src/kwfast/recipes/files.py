@@ -123,9 +123,9 @@ def _convert(value: Any, kind: Any, place: str) -> Any:
     elif isinstance(value, Mapping) and get_origin(kind) is dict:
         return {key: _convert(item, get_args(kind)[1], f"{place}{key}.") for key, item in value.items()}
     elif isinstance(value, str | int) and (choices := _choices(kind)):
-        _check_name(place[:-1], value := str(value), choices)
+        _check_name(place[:-1], value := str(value).strip().lower(), choices)
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         given = "" if isinstance(value, Mapping) else f" cannot be {value!r}"
         raise InputError(f"{place[:-1]}{given}: {error}") from None
