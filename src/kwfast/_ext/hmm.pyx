@@ -162,7 +162,8 @@ cdef class Call:
         cdef int64_t chain_hash, hash_before = -1
         with nogil:
             for i in range(count):
-                chain_hash, token = queue[i] >> (NUMBER_BITS + LENGTH_BITS), queue[i] & ((<int64_t> 1 << NUMBER_BITS) - 1)
+                chain_hash = queue[i] >> (NUMBER_BITS + LENGTH_BITS)
+                token = queue[i] & ((<int64_t> 1 << NUMBER_BITS) - 1)
                 alike = alike + 1 if chain_hash == hash_before else 0
                 if frames >= (4 if alike % KW_MOST_LANES else 1) * CHUNK_FRAMES:  # rather between bunches than in one
                     chunks, frames, alike = chunks + 1, 0, 0

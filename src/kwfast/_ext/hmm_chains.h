@@ -46,7 +46,8 @@ KW_INLINE void KW(surplus_row)(int n, Edge *edge, double *arriving, float *surpl
 }
 
 /* The token's log-likelihood, by all paths or the best. Fills the lattice unless the task is FORWARD. */
-static double KW(sweep)(Worker *worker, int64_t token, int64_t next, const int32_t *chain, ptrdiff_t states, ptrdiff_t span) {
+static double KW(sweep)(Worker *worker, int64_t token, int64_t next, const int32_t *chain, ptrdiff_t states,
+                        ptrdiff_t span) {
     const Job *job = worker->job;
     const Pool *pool = &job->pool;
     const ptrdiff_t shares_step = job->task == BAUM_WELCH ? (pool->gaussians + 1) * BLOCK : 0;
@@ -81,7 +82,8 @@ static double KW(sweep)(Worker *worker, int64_t token, int64_t next, const int32
     return arriving[n - 1] > NEVER / 2 ? arriving[n - 1] + log(surpluses[n - 1]) : -INFINITY;
 }
 
-static void KW(trace_back)(const float *lattice, const int32_t *chain, ptrdiff_t states, ptrdiff_t span, int32_t *path) {
+static void KW(trace_back)(const float *lattice, const int32_t *chain, ptrdiff_t states, ptrdiff_t span,
+                           int32_t *path) {
     for (ptrdiff_t s = states - 1, j = span - 1; s >= 0; s--)
         for (;; j--) {
             path[s + j] = chain[s];
@@ -145,5 +147,6 @@ static void KW(follow_token)(Worker *worker, int64_t token, int64_t next) {
     job->likelihoods[token] = states && span > 0 ? KW(sweep)(worker, token, next, chain, states, span) : -INFINITY;
     if (job->likelihoods[token] == -INFINITY) return;
     if (job->task == BAUM_WELCH) KW(flow_back)(worker, token, chain, states, span);
-    if (job->task == VITERBI) KW(trace_back)(worker->lattice, chain, states, span, job->path + job->first_positions[token]);
+    if (job->task == VITERBI)
+        KW(trace_back)(worker->lattice, chain, states, span, job->path + job->first_positions[token]);
 }

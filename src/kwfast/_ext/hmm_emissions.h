@@ -66,7 +66,8 @@ static void KW(score_gaussians)(Worker *worker, ptrdiff_t state, ptrdiff_t first
 
 KW_INLINE void KW(mix_tile)(float *scores, ptrdiff_t count, float *densities, const int vectors) {
     vf best[4], sum[4];
-    KW_UNROLL for (int v = 0; v < vectors; v++) best[v] = vf_load(scores + count * BLOCK + v * KW_LANES), sum[v] = (vf){0};
+    KW_UNROLL for (int v = 0; v < vectors; v++)
+        best[v] = vf_load(scores + count * BLOCK + v * KW_LANES), sum[v] = (vf){0};
     for (ptrdiff_t m = 0; m < count; m++)
         KW_UNROLL for (int v = 0; v < vectors; v++) {
             vf share = vf_exp(vf_load(scores + m * BLOCK + v * KW_LANES) - best[v]);
@@ -89,7 +90,8 @@ static void KW(mix)(float *scores, ptrdiff_t count, int n, float *densities) {
 }
 
 /* A state's log-density of n staged frames from `first`, and its Gaussians' shares of each as mix() leaves them. */
-KW_INLINE void KW(score_state)(Worker *worker, ptrdiff_t state, ptrdiff_t first, int n, float *shares, float *densities) {
+KW_INLINE void KW(score_state)(Worker *worker, ptrdiff_t state, ptrdiff_t first, int n, float *shares,
+                               float *densities) {
     KW(score_gaussians)(worker, state, first, n, shares);
     KW(mix)(shares, worker->job->pool.gaussians, n, densities);
 }

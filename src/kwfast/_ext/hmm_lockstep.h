@@ -23,7 +23,8 @@ static int KW(gather_bunch)(const Job *job, const int64_t *tokens, ptrdiff_t wai
         lanes_alone += round_up(length - states + 1, KW_LANES);
     }
     if (!count || 3 * lanes_alone < 2 * KW_LANES * (longest - states + 1)) return 0;
-    *bunch = (Bunch){tokens, chain, count, states, longest, longest - states + 1, job->queue + job->bounds[job->chunks] - tokens};
+    const ptrdiff_t queued = job->queue + job->bounds[job->chunks] - tokens;
+    *bunch = (Bunch){tokens, chain, count, states, longest, longest - states + 1, queued};
     return 1;
 }
 
@@ -107,7 +108,8 @@ static void KW(sweep_bunch)(Worker *worker, const Bunch *bunch, float *lattice, 
 KW_INLINE vi KW(path_lengths)(const Job *job, const Bunch *bunch) {
     vi lengths = {0};
     for (int lane = 0; lane < bunch->count; lane++)
-        if (job->likelihoods[bunch->tokens[lane]] > -INFINITY) lengths[lane] = (int32_t)job->lengths[bunch->tokens[lane]];
+        if (job->likelihoods[bunch->tokens[lane]] > -INFINITY)
+            lengths[lane] = (int32_t)job->lengths[bunch->tokens[lane]];
     return lengths;
 }
 
@@ -168,7 +170,8 @@ static void KW(follow_bunch)(Worker *worker, const Bunch *bunch) {
         fail(worker->job, NO_MEMORY);
         return;
     }
-    float *lattice = worker->bunch_cells, *shares = lattice + round_up(bunch->longest, STEPS) * bunch->states * KW_LANES;
+    float *lattice = worker->bunch_cells;
+    float *shares = lattice + round_up(bunch->longest, STEPS) * bunch->states * KW_LANES;
     KW(sweep_bunch)(worker, bunch, lattice, shares);
     if (job->task == VITERBI) KW(trace_bunch)(job, bunch, lattice);
     if (job->task == BAUM_WELCH) KW(flow_bunch_back)(worker, bunch, lattice, shares);

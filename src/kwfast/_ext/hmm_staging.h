@@ -70,5 +70,6 @@ KW_INLINE void KW(prefetch)(const Job *job, int64_t first, ptrdiff_t count) {
     ptrdiff_t size = job->pool.dim * (job->frames.is_double ? sizeof(double) : sizeof(float));
     if (step == size && count > 0) size *= count, count = 1;
     for (uintptr_t row = (uintptr_t)job->frames.data + first * step; count > 0; count--, row += step)
-        for (uintptr_t line = row & -64; line < row + size + 32; line += 64) __builtin_prefetch((const void *)line, 0, 2);
+        for (uintptr_t line = row & -64; line < row + size + 32 /* a last vector reads on */; line += 64)
+            __builtin_prefetch((const void *)line, 0, 2);
 }

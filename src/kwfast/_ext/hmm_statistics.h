@@ -7,12 +7,14 @@ KW_INLINE void KW(sum_tile)(const float *posteriors, uint64_t frames, const floa
     KW_UNROLL for (int m = 0; m < gaussians; m++)
         KW_UNROLL for (int v = 0; v < vectors; v++) totals[m][v] = (vf){0};
     for (; frames; frames &= frames - 1) {
-        ptrdiff_t j = lowest_bit(frames);
+        const ptrdiff_t j = lowest_bit(frames);
+        vf x[4];
         KW_UNROLL for (int v = 0; v < vectors; v++) {
-            vf x = vf_load(rows + j * width + v * KW_LANES);
-            if (squared) x *= x;
-            KW_UNROLL for (int m = 0; m < gaussians; m++) totals[m][v] += x * posteriors[m * BLOCK + j];
+            x[v] = vf_load(rows + j * width + v * KW_LANES);
+            if (squared) x[v] *= x[v];
         }
+        KW_UNROLL for (int m = 0; m < gaussians; m++)
+            KW_UNROLL for (int v = 0; v < vectors; v++) totals[m][v] += x[v] * posteriors[m * BLOCK + j];
     }
     KW_UNROLL for (int m = 0; m < gaussians; m++)
         KW_UNROLL for (int v = 0; v < vectors; v++) {
@@ -23,8 +25,9 @@ KW_INLINE void KW(sum_tile)(const float *posteriors, uint64_t frames, const floa
 
 KW_INLINE void KW(sum_group)(const float *posteriors, int gaussians, uint64_t frames, const float *rows,
                              ptrdiff_t width, float *sums, const int squared) {
+    const ptrdiff_t most = larger(TILE, 3); /* sums need fewer spare registers than scores do */
     for (ptrdiff_t v = 0, left = width / KW_LANES, step; left; v += step, left -= step) {
-        step = left == TILE + 1 && TILE > 2 ? TILE - 1 : smaller(left, TILE); /* a lone vector would wait on its sums */
+        step = left == most + 1 ? most - 1 : smaller(left, most); /* a lone last vector would wait on its own sums */
         WITH_CONSTANT(GAUSSIANS, gaussians,
             WITH_CONSTANT(VECTORS, step,
                 KW(sum_tile)(posteriors, frames, rows + v * KW_LANES, width, sums + v * KW_LANES, squared, GAUSSIANS,

@@ -130,7 +130,8 @@ static void KW(score_top_n)(Worker *worker, int64_t first, int64_t last, double 
         for (ptrdiff_t i = 0; i < size; i += top + 1) {
             for (int k = 0; k < n; k += KW_LANES) {
                 vf peak = vf_all(LEAST_SCORE);
-                for (ptrdiff_t rank = 0; rank < top; rank++) peak = vf_max(vf_load(scores + (i + rank) * BLOCK + k), peak);
+                for (ptrdiff_t rank = 0; rank < top; rank++)
+                    peak = vf_max(vf_load(scores + (i + rank) * BLOCK + k), peak);
                 vf_store(scores + (i + top) * BLOCK + k, peak);
             }
             KW(mix)(scores + i * BLOCK, top, n, densities);

@@ -93,7 +93,7 @@ KW_INLINE vf vf_exp(vf x) {
     vf rounded = x * 1.44269504f + rounder;
     vf r = x - (rounded - rounder) * 0.693147181f;
     /* Fitted for the least relative error where |r| < log(2) / 2. */
-    vf series = 1 + r * (0.999999707f + r * (0.499991492f + r * (0.166676366f + r * (0.0418979768f + r * 0.00829030631f))));
+    vf series = 1 + r * (0.9999997f + r * (0.4999915f + r * (0.16667637f + r * (0.04189798f + r * 0.00829031f))));
     typedef uint32_t bits __attribute__((vector_size(4 * KW_LANES)));
     return (vf)((bits)series + ((bits)rounded << 23));
 }
