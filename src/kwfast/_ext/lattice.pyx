@@ -4,7 +4,7 @@ Link i runs from node `source[i]` to node `target[i]`. Callers check that these 
 """
 
 cimport cython
-from libc.math cimport exp, log
+from libc.math cimport INFINITY, exp, fabs, log
 from libc.stdint cimport int64_t, uint64_t
 
 import numpy as np
@@ -69,7 +69,9 @@ def path_sums(
     cdef double[::1] peak = np.full(n_nodes, -np.inf), ratio = np.ones(n_nodes)
     cdef Py_ssize_t step, link, node
     cdef double weight
-    peak[start] = 0
+    cdef double factors[2]  # for the lesser and the greater term: a look-up, where a branch could not be predicted
+    cdef bint wins
+    peak[start], factors[1] = 0, 1
     with nogil:
         for step in range(order.shape[0]):
             link = order[step]
@@ -78,11 +80,11 @@ def path_sums(
                 peak[node] += log(ratio[node])
                 ratio[node] = 1
             weight, node = peak[node] + log_weights[link], target[link]
-            if weight > peak[node]:
-                ratio[node] = 1 + ratio[node] * exp(peak[node] - weight)
-                peak[node] = weight
-            elif weight > peak[node] - 40:  # anything less is lost in rounding
-                ratio[node] += exp(weight - peak[node])
+            if weight > -INFINITY:
+                wins = weight > peak[node]
+                factors[0] = exp(-min(fabs(weight - peak[node]), 60))  # anything less is lost in rounding
+                ratio[node] = ratio[node] * factors[not wins] + factors[wins]
+                peak[node] = max(peak[node], weight)
     return np.asarray(peak) + np.log(ratio)
 
 
@@ -256,3 +258,23 @@ def count_ngrams(
                         prefixes[link] | 3 * one_order | pair << SYMBOL_BITS | after.entries[right].key, of_triple
                     )
     return tally.totals()
+
+
+def sequence_ngrams(const int64_t[::1] symbols, const int64_t[:, ::1] spans, const int64_t[::1] prefixes):
+    """The key of every N-gram of orders 1 to 3 in each (start, end) span of one sequence, which BREAK may interrupt."""
+    cdef Py_ssize_t span, place, room = 0, found = 0
+    cdef int64_t order, longest, recent
+    for span in range(spans.shape[0]):
+        room += 3 * (spans[span, 1] - spans[span, 0])
+    keys = np.empty(room, np.int64)
+    cdef int64_t[::1] key = keys
+    with nogil:
+        for span in range(spans.shape[0]):
+            longest = 0
+            for place in range(spans[span, 0], spans[span, 1]):
+                longest, recent = 0 if symbols[place] == BREAK else min(longest + 1, 3), 0
+                for order in range(1, longest + 1):
+                    recent |= symbols[place + 1 - order] << SYMBOL_BITS * (order - 1)
+                    key[found] = prefixes[span] | order << ORDER_SHIFT | recent
+                    found += 1
+    return keys[:found]

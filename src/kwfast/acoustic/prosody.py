@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kwfast._ext.lattice import BREAK, count_ngrams
-from kwfast.acoustic.ngrams import Counts, Stream, checked_tokens, key_prefixes, span_members
+from kwfast._ext.lattice import BREAK, sequence_ngrams
+from kwfast.acoustic.ngrams import Counts, Stream, checked_tokens, key_prefixes
 from kwfast.errors import InputError
 
 PITCH_BINS = 8
@@ -30,14 +30,11 @@ def pitch_counts(f0: np.ndarray, edges: np.ndarray, spans: ArrayLike, keywords: 
     """
     spans, keywords = checked_tokens(spans, keywords)
     means = _step_means(f0)
-    midpoints = FRAMES_A_STEP * np.arange(len(means)) + FRAMES_A_STEP // 2
-    steps, tokens = span_members(np.searchsorted(midpoints, spans))
-    bins = np.where(means[steps] > 0, np.searchsorted(edges, means[steps], side="right"), BREAK)
-
-    # Each token is a lattice with a single path.
-    source, certain = np.arange(len(steps)) + tokens, np.ones(len(steps) + len(spans))
-    prefixes = key_prefixes(Stream.PITCH, keywords)[tokens]
-    return Counts(*count_ngrams(source, source + 1, bins, certain[: len(steps)], certain, prefixes, 0))
+    bins = np.where(means > 0, (means >= np.asarray(edges)[:, None]).sum(0), BREAK)
+    steps = (np.minimum(spans, FRAMES_A_STEP * len(means)) + FRAMES_A_STEP // 2 - 1) // FRAMES_A_STEP
+    keys = sequence_ngrams(bins, np.ascontiguousarray(steps), key_prefixes(Stream.PITCH, keywords))
+    keys, counts = np.unique(keys, return_counts=True)
+    return Counts(keys, counts.astype(np.float32))
 
 
 def _step_means(f0: np.ndarray) -> np.ndarray:
