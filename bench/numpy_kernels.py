@@ -124,14 +124,27 @@ class NumpyPool:
             sums += exp_in_place(shares) @ (x[:, : 1 + self.dim] / shares.sum(0)[:, None])
         return sums
 
-    def aligned_sums(self, frames, states):
-        """(P, M, 1 + D). Frames are sorted by state, and only the matrix products go state by state."""
+    def products_by_state(self, table, frames, states):
+        """Sorts frames by state, so that only the matrix products with each state's `table` go state by state."""
         order = np.argsort(states.astype(np.int16), kind="stable")
         x, ends = powers(frames.take(order, 0)), np.bincount(states, minlength=self.states).cumsum().tolist()
-        spans = [(state, slice(a, b)) for state, (a, b) in enumerate(zip([0, *ends], ends, strict=False)) if b > a]
-        shares = np.empty((self.gaussians, len(x)), np.float32)
+        spans = [(state, slice(a, b)) for state, (a, b) in enumerate(pairwise([0, *ends])) if b > a]
+        products = np.empty((table.shape[1], len(x)), np.float32)
         for state, span in spans:
-            np.matmul(self.table[state], x[span].T, out=shares[:, span])
+            np.matmul(table[state], x[span].T, out=products[:, span])
+        return products, x, order, spans
+
+    def frame_terms(self, frames, states, slopes, offsets):
+        linear = np.concatenate([offsets[..., None], slopes, np.zeros_like(slopes)], -1)
+        products, _, order, _ = self.products_by_state(np.hstack([self.table, linear]), frames, states)
+        (shares, values), terms = np.split(products, 2), np.empty(len(frames))
+        total = mix(shares)[1]
+        terms[order] = np.einsum("mt,mt->t", shares, values) / total
+        return terms
+
+    def aligned_sums(self, frames, states):
+        """(P, M, 1 + D)."""
+        shares, x, _, spans = self.products_by_state(self.table, frames, states)
         shares /= mix(shares)[1]
         sums, x = np.zeros((self.states, self.gaussians, 1 + self.dim), np.float32), x[:, : 1 + self.dim]
         for state, span in spans:

@@ -9,6 +9,7 @@ from kwfast.acoustic.lattice_counts import lattice_counts
 from kwfast.acoustic.ngrams import DEFAULT_BEAM as BEAM
 from kwfast.acoustic.phone_loop import loop_counts
 from kwfast.acoustic.pool import StatePool
+from kwfast.acoustic.prosody import PITCH_BINS, pitch_bin_edges, pitch_counts
 from kwfast.formats.slf import read_slf
 
 FRAMES, PHONES, STATES, GAUSSIANS, DIMENSIONS, SCALE = 6000, 40, 3, 4, 40, 0.2
@@ -140,6 +141,24 @@ def numpy_loop_counts(packed, stay, frames):
     return numpy_counts(source, target, phones, posteriors, KEYWORDS[order[source % len(SPANS)]], nodes.ravel())
 
 
+def numpy_pitch_counts(f0, edges):
+    """The counts, in kwfast's order, of tokens that do not overlap."""
+    steps, across = f0.reshape(-1, 4), np.ones(4)
+    means = (steps @ across) / np.maximum((steps > 0) @ across, 1)
+    midpoints = np.arange(2, len(f0), 4)
+    tokens = np.searchsorted(STARTS, midpoints, side="right") - 1
+    kept = np.flatnonzero((midpoints < SPANS[tokens, 1]) & (means > 0))
+    bins, tokens = np.searchsorted(edges, means[kept], side="right"), tokens[kept]
+    places, bases = kept + tokens, KEYWORDS[tokens] * 3 * PITCH_BINS**3
+    pairs = bins[:-1] * PITCH_BINS + bins[1:]
+    keys = (
+        bases + bins,
+        (bases[1:] + PITCH_BINS**3 + pairs)[places[1:] - places[:-1] == 1],
+        (bases[2:] + 2 * PITCH_BINS**3 + pairs[:-1] * PITCH_BINS + bins[2:])[places[2:] - places[:-2] == 2],
+    )
+    return np.unique(np.concatenate(keys), return_counts=True)[1]
+
+
 def assert_same_counts(counts, rival):
     """Rounding can move an occurrence across the beam."""
     assert len(counts.values) == pytest.approx(len(rival), rel=0.002)
@@ -184,3 +203,15 @@ def test_loop_counts(race):
     race(
         "N-gram counts from the open loop", contenders, work=work, unit="frames", targets={"tuned NumPy": 2}, rounds=15
     )
+
+
+def test_pitch_counts(race):
+    rng = np.random.default_rng(0)
+    f0 = (150 + 40 * np.sin(rng.normal(0, 0.1, FRAMES).cumsum())) * (rng.random(FRAMES // 10) < 0.7).repeat(10)
+    edges = pitch_bin_edges([f0])
+    contenders = {
+        "kwfast": lambda: pitch_counts(f0, edges, SPANS, KEYWORDS),
+        "tuned NumPy": lambda: numpy_pitch_counts(f0, edges),
+    }
+    np.testing.assert_array_equal(contenders["kwfast"]().values, contenders["tuned NumPy"]())
+    race("Pitch N-gram counts", contenders, work=FRAMES, unit="frames", targets={"tuned NumPy": 1}, rounds=100)
