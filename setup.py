@@ -10,6 +10,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 KERNELS = Path("src/kwfast/_ext")
+LAST_FLAGS = os.environ.get("KWFAST_CFLAGS", "").split()  # unlike CFLAGS, these override ours
 
 # (compiler flags, linker flags) for GCC and LLVM, then for Apple's clang with libomp on CPPFLAGS and LDFLAGS.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
@@ -51,7 +52,7 @@ extensions = [
         [source.as_posix()],
         include_dirs=[KERNELS.as_posix()],
         depends=[header.as_posix() for header in KERNELS.glob("*.h")],
-        extra_compile_args=["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"],
+        extra_compile_args=["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", *LAST_FLAGS],
     )
     for source in sorted(KERNELS.glob("*.pyx"))
 ]
