@@ -240,7 +240,7 @@ def map_means(means: ArrayLike, occupancy: ArrayLike, first_order: ArrayLike, ta
         raise InputError("occupancy must not be negative or NaN")
     adapted = np.empty(first_order.shape, np.float32)
     if adapted.size:
-        dtype = np.float32 if first_order.dtype == np.float32 else np.float64
+        dtype: type[np.floating] = np.float32 if first_order.dtype == np.float32 else np.float64
         rows = means.reshape(-1, means.shape[2])
         kernels.map_means(
             rows,

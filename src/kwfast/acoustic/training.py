@@ -94,7 +94,8 @@ def reestimate(pool: StatePool, statistics: Statistics, variance_floor: NDArray[
     is_fed, held = held >= LEAST_OCCUPANCY, np.maximum(held, LEAST_OCCUPANCY)
     weights = np.where(is_fed[:, None], np.maximum(occupancy / held[:, None], WEIGHT_FLOOR / gaussians), pool.weights)
     self_loops = np.where(is_fed, np.clip(statistics.stays / held, *SELF_LOOP_RANGE), pool.self_loops)
-    return StatePool(weights / weights.sum(1, keepdims=True), means, variances, self_loops)
+    weights /= weights.sum(1, keepdims=True)
+    return StatePool(weights, means.astype(np.float32), variances.astype(np.float32), self_loops)
 
 
 def split(pool: StatePool, gaussians: int) -> StatePool:
