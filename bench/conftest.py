@@ -18,7 +18,9 @@ import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 from threadpoolctl import threadpool_limits  # noqa: E402
 
+from bench.processes import command  # noqa: E402
 from kwfast.acoustic.threads import instruction_set  # noqa: E402
+from tests.conftest import shared  # noqa: E402, F401
 
 OURS, BASELINE = "kwfast", "tuned NumPy"
 HEADINGS = {
@@ -100,6 +102,13 @@ def figure(record_property):
         assert at_least is None or value >= at_least, f"{label}: {value:g} {unit} is under {at_least}"
 
     return record
+
+
+@pytest.fixture(scope="session")
+def libri_run(shared, tmp_path_factory):  # noqa: F811
+    """The folder of the default run on libri-sides, on two threads, and what that run used."""
+    folder = tmp_path_factory.mktemp("libri")
+    return folder, command("run", shared / "libri-sides", "--out", folder, "--threads", 2)
 
 
 def pytest_configure(config):

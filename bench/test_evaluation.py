@@ -1,8 +1,6 @@
 """Metrics, the `eval` command and the report, on simulated trials."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import polars as pl
@@ -12,30 +10,16 @@ from scipy.optimize import isotonic_regression
 from scipy.special import entr
 from sklearn.metrics import roc_curve
 
+from bench.processes import command, python
 from kwfast.evaluation.metrics import measure
 from tests.evaluation.simulated_trials import simulated_trials
 
-KWFAST = "from kwfast.cli.main import main; main()"
 REPORT = """
 import sys, polars
 from kwfast.evaluation.report import Section, write_report
 trials = polars.read_ipc(sys.argv[1])
 write_report(sys.argv[2], [Section("short", "dev", trials, tuple(trials.columns[-5:]))] * 4, [], {})
 """
-# Run from a small parent, since a child's peak memory starts at that of the process it was forked from.
-MEASURE = """
-import json, resource, subprocess, sys, time
-start = time.perf_counter()
-output = subprocess.run([sys.executable, "-c", *sys.argv[1:]], check=True, stdout=subprocess.PIPE, text=True).stdout
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-gigabytes = used.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-print(json.dumps([output, time.perf_counter() - start, used.ru_utime + used.ru_stime, gigabytes]))
-"""
-
-
-def in_a_new_process(*arguments):
-    """Its output, seconds, CPU seconds and peak gigabytes."""
-    return json.loads(subprocess.check_output([sys.executable, "-c", MEASURE, *arguments]))
 
 
 def gaussian_trials(count):
@@ -83,7 +67,7 @@ def test_five_million_trials_through_eval(figure, tmp_path):
     trials.drop("llr").write_csv(tmp_path / "key.tsv", separator="\t")
     trials.drop("label").sort("llr").write_csv(tmp_path / "scores.tsv", separator="\t", float_precision=6)
     arguments = tmp_path / "scores.tsv", "--key", tmp_path / "key.tsv", "--json"
-    output, seconds, _, gigabytes = in_a_new_process(KWFAST, "eval", *arguments)
+    output, seconds, _, gigabytes = command("eval", *arguments)
     assert json.loads(output)["eer"] == pytest.approx(0.1587, abs=0.002)
     figure("`eval` of five million trials in shuffled order, time", seconds, "s", at_most=10)
     figure("`eval` of five million trials in shuffled order, memory", gigabytes, "GB", at_most=2)
@@ -93,5 +77,5 @@ def test_report(figure, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # pip compiles what it installs
     monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path))
     simulated_trials(sides=10, systems=5).write_ipc(tmp_path / "trials.arrow")
-    seconds = min(in_a_new_process(REPORT, tmp_path / "trials.arrow", tmp_path / "report.html")[2] for _ in range(3))
+    seconds = min(python("-c", REPORT, tmp_path / "trials.arrow", tmp_path / "report.html")[2] for _ in range(3))
     figure("Report of 4 x 44,700 trials and 5 systems, with start-up and imports", seconds, "CPU-s", at_most=1)

@@ -7,11 +7,10 @@ import polars as pl
 import pytest
 import soundfile
 
-from bench.test_evaluation import in_a_new_process
+from bench.processes import python
 from kwfast.corpus.checks import check_corpus
 from kwfast.corpus.side import Side
 from kwfast.formats.ctm import read_ctm
-from tests.conftest import shared  # noqa: F401
 
 READ_CTM = """
 import sys
@@ -53,7 +52,7 @@ def noise(*shape):
 @pytest.mark.parametrize("order", ["sorted", "shuffled"])
 def test_five_million_ctm_lines(figure, tmp_path, order):
     path = write_words(tmp_path / "words.ctm", 10_000, 500, shuffled=order == "shuffled")
-    output, seconds, _, gigabytes = in_a_new_process(READ_CTM, path)
+    output, seconds, _, gigabytes = python("-c", READ_CTM, path)
     assert int(output) == 5_000_000
     figure(f"Five million CTM lines, {order}, time", seconds, "s", at_most=10)
     figure(f"Five million CTM lines, {order}, memory", gigabytes, "GB", at_most=2)
@@ -97,14 +96,14 @@ def test_audio(race, tmp_path, name, subtype, channels):
     race(stage, contenders, work=150 * channels, unit="seconds", targets={"soundfile.read": 0.85}, rounds=15)
 
 
-def test_one_side_in_a_new_process(figure, tmp_path):
+def test_one_side_python("-c", figure, tmp_path):
     soundfile.write(tmp_path / "a.wav", noise(150 * 8000), 8000)
     arguments = tmp_path / "a.wav", write_words(tmp_path / "a.ctm", 1, 500)
-    seconds = min(in_a_new_process(READ_SIDE, *arguments)[1] for _ in range(3))
+    seconds = min(python("-c", READ_SIDE, *arguments)[1] for _ in range(3))
     figure("One WAV and its CTM, with start-up and imports", seconds, "s", at_most=0.4)
 
 
-def test_libri_sides(figure, shared):  # noqa: F811
+def test_libri_sides(figure, shared):
     start = process_time()
     corpus, problems = check_corpus(shared / "libri-sides")
     for entry in corpus.entries.values():
@@ -124,7 +123,7 @@ def test_a_large_corpus(figure, tmp_path):
     (condition / "eval.enroll.tsv").write_text("".join(f"model-{side} side-{side}\n" for side in range(100)))
     trials = (f"model-{model} side-{side}\n" for model in range(100) for side in range(2100))
     (condition / "eval.trials.tsv").write_text("".join(trials))
-    output, seconds, _, gigabytes = in_a_new_process(CHECK, tmp_path)
+    output, seconds, _, gigabytes = python("-c", CHECK, tmp_path)
     assert output == "20000 0\n"
     figure("Checking 20,000 sides and 210,000 trials, time", seconds, "s", at_most=10)
     figure("Checking 20,000 sides and 210,000 trials, memory", gigabytes, "GB", at_most=0.5)

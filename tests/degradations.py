@@ -78,4 +78,6 @@ def degraded(corpus, set_name, condition, change, shift=0.0):
 def greeted(corpus, set_name, condition):
     """With the same stretch of a background speaker before every side."""
     greeting = corpus.select("background")[0].side.read_audio()[0][: GREETING_SECONDS * RATE]
-    return degraded(corpus, set_name, condition, lambda samples, _: np.concatenate([greeting, samples]), GREETING_SECONDS)
+    return degraded(
+        corpus, set_name, condition, lambda samples, _: np.concatenate([greeting, samples]), GREETING_SECONDS
+    )

@@ -46,7 +46,7 @@ class Calibration:
         llr = fuse(fusers["llr"], Trials.of("llr", columns, found))[0]
         whole = take(labels, np.flatnonzero(labels.whole))
         alarms = AlarmRates.fit(llr[labels.whole], whole.is_target, whole.speakers, whole.lists)
-        return cls(scorers, combiners, fusers, Limits.fit(found), labels.target_speakers, alarms)
+        return cls(scorers, combiners, fusers, Limits.fit(found, labels), labels.target_speakers, alarms)
 
     def columns(self, found: Comparison) -> dict[str, np.ndarray]:
         """Each system's scores (T,)."""
@@ -55,12 +55,16 @@ class Calibration:
             name: self.combiners[name].apply(s) if name in self.combiners else s[:, 0] for name, s in scores.items()
         }
 
-    def unbounded(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
-        """(3, T): each trial's llr and the ends of its 95% interval, shrunk outside the calibrated range."""
-        return fuse(self.fusers[fusion], Trials.of(fusion, self.columns(found), found)) * self.limits.trust(found)
+    def unlimited(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
+        """(3, T): each trial's llr and the ends of its 95% interval, as the fusers give them."""
+        return fuse(self.fusers[fusion], Trials.of(fusion, self.columns(found), found))
+
+    def limited(self, llr: np.ndarray, found: Comparison) -> np.ndarray:
+        """Within the bound, and shrunk outside the calibrated range."""
+        return bounded(llr, self.speakers) * self.limits.trust(found)
 
     def llr(self, found: Comparison, fusion: str = "llr") -> np.ndarray:
-        return bounded(self.unbounded(found, fusion)[0], self.speakers)
+        return self.limited(self.unlimited(found, fusion)[0], found)
 
     def out_of_fold(self, recipe: Recipe, found: Comparison, labels: Labels) -> np.ndarray | None:
         """The llr of each calibration trial, from fusers that saw neither of its speakers. None if too few."""
@@ -69,7 +73,7 @@ class Calibration:
             if not (fusers := fit_fusers(recipe, "llr", take(trials, fitted), take(labels, fitted), fewest=2)):
                 return None
             llr[held_out] = fuse(fusers, take(trials, held_out))[0]
-        return bounded(llr * self.limits.trust(found), self.speakers)
+        return self.limited(llr, found)
 
 
 def _combine(recipe: Recipe, found: Comparison, labels: Labels) -> tuple[dict[str, Combiner], dict[str, np.ndarray]]:

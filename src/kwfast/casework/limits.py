@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from kwfast.casework.fusers import Labels
 from kwfast.systems.comparison import Comparison
 
 
@@ -25,8 +26,12 @@ _RULES = {
     "tonality": _Rule(1, 2, 5, "sounds more like tones than speech"),
 }
 _FIT_GRACE, _FIT_REACH = 1.0, 3.0  # standard deviations of the calibration sides' fit
-_LEAST_SECONDS, _ENOUGH_SECONDS = 0.4, 1.0  # of speech: under the first nothing is trusted, whatever calibration saw
+_ENOUGH_SECONDS, _WORTHLESS_SHARE = 1.0, 0.25  # less speech is never wholly trusted, whatever calibration saw
 _OUTLIERS = 0.005  # of the calibration sides, so that one broken file does not widen the range
+_USUAL_NOVELTY, _UNSEEN_SPEAKERS = 0.98, 3  # a quantile, raised by the chance that new speakers are odder
+# Trust falls fast past the usual novelty, to where no score is confident; then slowly, since it may be an odd voice.
+_NOVELTY_RATIOS, _NOVELTY_TRUST = (0.85, 1.1, 2.0, 4.0), (1.0, 0.3, 0.15, 0.0)
+_SETTLED_SECONDS = 3.0  # of speech, at which a profile's own noise equals the differences between sides
 _MENTIONED = 0.98  # trust, under which a result says why
 
 
@@ -47,14 +52,15 @@ class Limit:
 @dataclass(frozen=True)
 class Limits:
     limits: tuple[Limit, ...]
+    novelties: dict[str, float]  # for each channel profile, about the most that one speaker's sides shared
 
     @classmethod
-    def fit(cls, found: Comparison) -> Self:
-        """From the test sides of the calibration trials."""
+    def fit(cls, found: Comparison, labels: Labels) -> Self:
+        """From the calibration trials."""
         spoken = found.test["seconds"] > 0
         shortest = max(float(np.quantile(found.test["seconds"][spoken], _OUTLIERS)), _ENOUGH_SECONDS)
         too_short = "holds too little speech ({value:.1f} s); calibration had {limit:.1f} s or more"
-        limits = [Limit("seconds", shortest, shortest, _LEAST_SECONDS * shortest, too_short)]
+        limits = [Limit("seconds", shortest, shortest, _WORTHLESS_SHARE * shortest, too_short)]
         for fact, values in found.test.items():
             seen = values[spoken & ~np.isnan(values)].astype(np.float64)
             rules = [_RULES[fact]] if fact in _RULES else []
@@ -64,11 +70,22 @@ class Limits:
             for direction, grace, reach, complaint in rules:
                 value = direction * float(np.quantile(direction * seen, 1 - _OUTLIERS))
                 limits.append(Limit(fact, value, value + direction * grace, value + direction * reach, complaint))
-        return cls(tuple(limits))
+        novelties = {}
+        for name, shared in _shared_novelty(found).items():
+            if len(seen := shared[labels.whole & labels.is_target & ~np.isnan(shared)]):
+                allowance = 1 + _UNSEEN_SPEAKERS / labels.target_speakers
+                novelties[name] = max(float(np.quantile(seen, _USUAL_NOVELTY)), 1) * allowance
+        return cls(tuple(limits), novelties)
 
     def trust(self, found: Comparison) -> np.ndarray:
         """What is left (T,) of each trial's llr."""
-        return np.min([limit.trust(facts[limit.fact]) for facts in _sides(found).values() for limit in self.limits], 0)
+        singly = [limit.trust(facts[limit.fact]) for facts in _sides(found).values() for limit in self.limits]
+        return np.min([*singly, self._trust_in_pair(found)], axis=0)
+
+    def _trust_in_pair(self, found: Comparison) -> np.ndarray:
+        shared = _shared_novelty(found)
+        ratios = [np.nan_to_num(shared[name] / usual) for name, usual in self.novelties.items()]
+        return np.interp(np.max([np.zeros(len(found.shared)), *ratios], axis=0), _NOVELTY_RATIOS, _NOVELTY_TRUST)
 
     def complaints(self, found: Comparison, trial: int) -> list[str]:
         """Why a trial is not wholly trusted."""
@@ -80,8 +97,19 @@ class Limits:
             for limit in self.limits:
                 if limit.trust(value := facts[limit.fact][trial]) < _MENTIONED:
                     complaints.append(f"the {side} {limit.complaint.format(value=value, limit=limit.value)}")
+        if self._trust_in_pair(found)[trial] < _MENTIONED:
+            complaints.append(
+                "both recordings differ in the same way from those in calibration, as on one unfamiliar channel"
+            )
         return list(dict.fromkeys(complaints))
 
 
 def _sides(found: Comparison) -> dict[str, dict[str, np.ndarray]]:
     return {"enrolment": found.enrolled | {"seconds": found.enrolled_seconds}, "test recording": found.test}
+
+
+def _shared_novelty(found: Comparison) -> dict[str, np.ndarray]:
+    enrolled, tested = (
+        seconds / (seconds + _SETTLED_SECONDS) for seconds in (found.enrolled_seconds, found.test["seconds"])
+    )
+    return {name: shared * np.sqrt(enrolled * tested) for name, shared in found.novelty.items()}

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from kwfast.casework.calibration import Calibration, bounded
+from kwfast.casework.calibration import Calibration
 from kwfast.casework.evidence import explain
 from kwfast.casework.result import Result
 from kwfast.corpus.side import Side
@@ -104,7 +104,7 @@ class Model:
         if speaker.voiceprint_identity != self.contents.voiceprint_identity:
             raise InputError("this speaker was enrolled with another model; enrol them again with this one")
         ((case, found),) = self.compare(speaker.enrolments, [side])
-        llr, lowest, highest = bounded(self.calibration.unbounded(found)[:, 0], self.calibration.speakers).tolist()
+        llr, lowest, highest = self.calibration.limited(self.calibration.unlimited(found), found)[:, 0].tolist()
         columns = self.calibration.columns(found)
         return Result(
             llr,

@@ -264,16 +264,17 @@ def _search(model: Model, listed: Listed, sides: Sequence[Side], rate: float, to
     names, calibration = list(listed.sources), model.calibration
     threshold, supported = calibration.alarms.threshold(rate, len(names))
     found = in_order([(case.trials, found) for case, found in model.compare(listed.enrolments, sides)])
-    for side, scores in enumerate(calibration.unbounded(found)[0].reshape(len(sides), -1)):
+    limit = max(float(bounded(np.array(threshold), calibration.speakers)), 0)  # no evidence never names anybody
+    for side, scores in enumerate(calibration.llr(found).reshape(len(sides), -1)):
         best = np.argsort(-scores, kind="stable")[:top]
-        limit, *llrs = bounded(np.array([threshold, *scores[best]]), calibration.speakers).tolist()
+        llrs = scores[best].tolist()
         warnings = model.warnings(found, side * len(names) + best[0])
         if not supported:
             warnings.append(
                 f"the calibration data ({calibration.speakers} speakers) cannot support a false-alarm rate of {rate:g} "
                 f"for a list of {len(names):,}; the threshold is extrapolated"
             )
-        name = names[best[0]] if scores[best[0]] > threshold else None
+        name = names[best[0]] if llrs[0] > limit else None
         yield Identification(
             name, list(map(Candidate, (names[n] for n in best), llrs)), limit, rate, supported, warnings
         )

@@ -27,7 +27,7 @@ _USUAL_PITCH = 150.0  # Hz
 class FrontEnd(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One way to turn audio into frames."""
 
-    filters: Annotated[int, Meta(ge=2, le=128)] = 28
+    filters: Annotated[int, Meta(ge=8, le=128)] = 28
     scale: Literal["mel", "linear"] = "mel"
     low: Annotated[float, Meta(ge=0)] = 0.0
     high: Annotated[float, Meta(gt=0)] | None = None  # half the sample rate

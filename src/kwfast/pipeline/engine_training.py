@@ -16,10 +16,12 @@ from kwfast.pipeline.measurements import Measurements
 from kwfast.pipeline.sampling import BackgroundSample, Item
 from kwfast.recipes.settings import System
 from kwfast.store.ragged import Ragged, join
+from kwfast.store.shards import Rows
 from kwfast.systems.cohort import Cohort
 from kwfast.systems.engine import Engine, KnownAudio, scorer_names
 from kwfast.systems.extractors import Means
-from kwfast.systems.heard import Heard
+from kwfast.systems.heard import FACTS, Heard
+from kwfast.systems.novelty import Novelty
 from kwfast.systems.scorers import LikelihoodScorer, Probes, Scorer, Vectoriser, Vectors, VectorScorer
 
 _MOST_CORANK = 80
@@ -34,7 +36,13 @@ def train_engine(measured: Measurements, background: BackgroundSample) -> Engine
     }
     known = known_audio(measured, measured.usable([*background.impostors(), *background.cohort()]))
     cohorts = {name: train_cohort(measured, background, scorer) for name, scorer in scorers.items()}
-    return Engine(recipe, measured.listener, measured.extractors, scorers, known, cohorts)
+    real = [item for item in background.measured() if item.warp == 1]
+    novelties = {name: Novelty.fit(values) for name, values in channel_profiles(measured, real).items()}
+    return Engine(recipe, measured.listener, measured.extractors, scorers, known, cohorts, novelties)
+
+
+def channel_profiles(measured: Measurements, items: Sequence[Item]) -> Rows:
+    return measured.heard(measured.usable(items), [FACTS]).profiles
 
 
 def train_cohort(measured: Measurements, background: BackgroundSample, scorer: Scorer) -> Cohort:

@@ -14,7 +14,7 @@ from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError
 from kwfast.evaluation.report import Section, write_report
 from kwfast.formats.text import PathLike
-from kwfast.pipeline.engine_training import known_audio, train_cohort
+from kwfast.pipeline.engine_training import channel_profiles, known_audio, train_cohort
 from kwfast.pipeline.intake import Checked, CorpusLike, check_sides, usable
 from kwfast.pipeline.measurements import Measurements
 from kwfast.pipeline.outputs import OUT_OF_FOLD_NOTE, with_side_information, write_skipped
@@ -59,13 +59,13 @@ def calibrate(
             tested = [entry for entry in entries if entry.speaker in half]
             own = [trials for trials in CalibrationPlan([], [], tested, {}).lists({}) if len(trials.tests)]
             measured.ensure(item for trials in own for item in trials.items)
-            engine = _with_cohort(measured, model.engine, [entry for entry in entries if entry.speaker not in half])
+            engine = _refitted(measured, model.engine, [entry for entry in entries if entry.speaker not in half])
             lists += own
             comparisons.append(score_lists(measured, engine, own))
         found, labels = join(comparisons), label(lists)
         calibration = Calibration.fit(model.recipe, found, labels)
         description = model.contents.description | {"Calibration": describe_calibration(labels, "reference")}
-        refitted = Model.of(_with_cohort(measured, model.engine, entries), calibration, description, model.parts)
+        refitted = Model.of(_refitted(measured, model.engine, entries), calibration, description, model.parts)
 
         held_out = calibration.out_of_fold(model.recipe, found, labels)
         llr, note = (calibration.llr(found), "") if held_out is None else (held_out, OUT_OF_FOLD_NOTE)
@@ -109,9 +109,11 @@ def _strangers(measured: Measurements, engine: Engine, entries: list[Entry]) -> 
     return [entry for entry in entries if entry.speaker not in known]
 
 
-def _with_cohort(measured: Measurements, engine: Engine, entries: list[Entry]) -> Engine:
+def _refitted(measured: Measurements, engine: Engine, entries: list[Entry]) -> Engine:
     sample = BackgroundSample(engine.recipe, entries)
     measured.ensure(members := sample.cohort())
     cohorts = {name: train_cohort(measured, sample, scorer) for name, scorer in engine.scorers.items()}
     known = join([engine.known, known_audio(measured, members)]) if members else engine.known
-    return replace(engine, cohorts=cohorts, known=known)
+    profiles = channel_profiles(measured, items_of(entries))
+    novelties = {name: novelty.centred_on(profiles[name]) for name, novelty in engine.novelties.items()}
+    return replace(engine, cohorts=cohorts, known=known, novelties=novelties)

@@ -26,6 +26,7 @@ class Comparison:
     scores: dict[str, np.ndarray]  # for each scorer (T, parts), NaN without evidence
     test: dict[str, np.ndarray]  # for each fact (T,)
     enrolled: dict[str, np.ndarray]  # as in `Enrolments.summary`
+    novelty: dict[str, np.ndarray]  # for each channel profile (T,), what the two sides share
     classes: dict[str, np.ndarray]  # for each fusion that has classes (T,)
     shared: np.ndarray  # seconds of the test's speech that were left out, being also in the enrolment
 
@@ -52,10 +53,15 @@ class Case:
 
     def compare(self, engine: Engine) -> Comparison:
         kinds, kind = self.enrolments.kinds
+        summary, profiles = self.enrolments.summary, self.heard.profiles
         found = Comparison(
             {},
             take(engine.facts(self.heard), self.tests),
-            take(self.enrolments.summary, self.targets),
+            {name: means[self.targets] for name, means in summary.items() if name not in profiles},
+            {
+                name: engine.novelties[name].shared(summary[name], profiles[name], self.targets, self.tests)
+                for name in profiles
+            },
             {
                 name: trial_classes(fusion.classes, kinds, self.heard.information, kind[self.targets], self.tests)
                 for name, fusion in engine.recipe.fusions.items()
@@ -126,13 +132,15 @@ def _shared_cuts(
     engine: Engine, enrolments: Enrolments, heard: Heard, side: int, wanted: np.ndarray
 ) -> dict[int, np.ndarray]:
     """For each wanted target that shares audio with a test side, the frames to cut from that side."""
-    if not engine.listener.rate:  # features have no fingerprint, so only the very same recording is found
-        same = set(enrolments.holders.get(heard.digests[side], ())).intersection(wanted.tolist())
-        return {target: np.ones(len(heard.recording(side).speech), bool) for target in same}
-    cuts, found = {}, enrolments.audio.matches(engine.fingerprint(heard, side), most=2**30)
-    for target in found.keys() & wanted.tolist():
-        starts, ends = runs(mask := found[target][0])
-        cuts[target] = covered(starts // _GRAIN * _GRAIN, -(-ends // _GRAIN) * _GRAIN, len(mask))
+    cuts = {}
+    if engine.listener.rate:
+        found = enrolments.audio.matches(engine.fingerprint(heard, side))
+        for target in found.keys() & wanted.tolist():
+            starts, ends = runs(mask := found[target][0])
+            cuts[target] = covered(starts // _GRAIN * _GRAIN, -(-ends // _GRAIN) * _GRAIN, len(mask))
+    else:  # features have no fingerprint, so only the very same recording is found
+        for target in set(enrolments.holders.get(heard.digests[side], ())).intersection(wanted.tolist()):
+            cuts[target] = np.ones(len(heard.recording(side).speech), bool)
     return cuts
 
 

@@ -18,6 +18,7 @@ from kwfast.systems.enrolments import Enrolments, Samples
 from kwfast.systems.extractors import Extractor, Means
 from kwfast.systems.heard import FACTS, Heard
 from kwfast.systems.listener import Listener
+from kwfast.systems.novelty import Novelty
 from kwfast.systems.scorers import Scorer
 from kwfast.systems.trial_classes import is_english
 
@@ -59,10 +60,11 @@ class Engine:
     scorers: dict[str, Scorer]
     known: KnownAudio
     cohorts: dict[str, Cohort]
+    novelties: dict[str, Novelty]
 
     def facts(self, heard: Heard) -> Rows:
         """What calibration needs to know of each side, beside its scores. NaN is unknown."""
-        facts = dict(heard.tables[FACTS])
+        facts = {name: values for name, values in heard.tables[FACTS].items() if values.ndim == 1}
         microphone = [{"tel": 0, "mic": 1}.get(side.get("channel_type", ""), np.nan) for side in heard.information]
         facts["mic"] = np.array(microphone, np.float32)
         facts["tel"] = (facts["mic"] == 0).astype(np.float32)
@@ -94,7 +96,7 @@ class Engine:
         return Samples(
             {name: Ragged.sized(found.values, each) for name, found in vectors.items()},
             {name: Ragged.sized(found.present, each) for name, found in vectors.items()},
-            {name: Ragged.sized(values, each) for name, values in self.facts(heard).items()},
+            {name: Ragged.sized(values, each) for name, values in (self.facts(heard) | heard.profiles).items()},
             Ragged.sized(np.array(information), each),
             Ragged.of(self.own_recordings(heard)),
             Ragged.of([self.fingerprint(heard, side) for side in range(len(heard))]),

@@ -17,7 +17,7 @@ class Samples:
 
     examples: dict[str, Ragged]  # for each scorer, a row for each side
     present: dict[str, Ragged]
-    facts: dict[str, Ragged]
+    facts: dict[str, Ragged]  # and channel profiles
     information: Ragged  # a JSON object for each side
     recordings: Ragged  # the digests of the sides, and of any copies of them in the background
     fingerprints: Ragged
@@ -60,7 +60,7 @@ class Enrolments:
         firsts, spoken = seconds.offsets[:-1], seconds.values > 0
         summary = {"sides": np.add.reduceat(spoken, firsts, dtype=np.float32)}
         for name, fact in self.samples.facts.items():
-            known = spoken & ~np.isnan(fact.values)
+            known = (spoken & ~np.isnan(fact.values.T)).T
             counts = np.add.reduceat(known, firsts, dtype=np.float32)
             totals = np.add.reduceat(np.where(known, fact.values, 0), firsts)
             summary[name] = totals / np.where(counts > 0, counts, np.nan)

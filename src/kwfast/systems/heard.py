@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kwfast.frontend.features import Analysis
 from kwfast.frontend.spectrum import FRAME_RATE
@@ -20,9 +21,12 @@ def measure(recording: Recording, extractor: Extractor | None, parts: Parts) -> 
     """One row of an extractor's table, or of the table of facts."""
     if extractor is not None:
         return extractor.measure(recording, parts)
-    facts = {"seconds": np.count_nonzero(recording.speech) / FRAME_RATE, "misfit": recording.words_refused}
+    facts: dict[str, ArrayLike] = {
+        "seconds": np.count_nonzero(recording.speech) / FRAME_RATE,
+        "misfit": recording.words_refused,
+    }
     if isinstance(recording.source, Analysis):
-        facts |= asdict(recording.source.quality)
+        facts |= asdict(recording.source.quality) | recording.profile
     return {name: np.array(value, np.float32) for name, value in facts.items()}
 
 
@@ -46,6 +50,11 @@ class Heard:
         sides = [recording.side for recording in recordings]
         digests = [side.recording_digest() for side in sides]
         return cls(tables, [side.information for side in sides], digests, recordings.__getitem__)
+
+    @property
+    def profiles(self) -> Rows:
+        """Each side's channel profiles; none for features."""
+        return {name: values for name, values in self.tables[FACTS].items() if values.ndim == 2}
 
     def __len__(self) -> int:
         return len(self.digests)

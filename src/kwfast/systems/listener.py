@@ -11,6 +11,7 @@ from kwfast.corpus.words import Words
 from kwfast.errors import InputError
 from kwfast.frontend.features import Analysis, FrontEnd, analyse, span_mask
 from kwfast.frontend.normalise import normalise
+from kwfast.frontend.profile import channel_profile
 from kwfast.frontend.quality import words_fit
 from kwfast.frontend.spectrum import FRAME_RATE, WINDOW, resample
 from kwfast.frontend.speech import covered
@@ -35,6 +36,14 @@ class Recording:
     @property
     def fingerprint(self) -> np.ndarray:
         return self.source.fingerprint if isinstance(self.source, Analysis) else np.zeros(0, np.uint32)
+
+    @property
+    def profile(self) -> dict[str, np.ndarray]:
+        if "profile" not in self.notes:
+            self.notes["profile"] = (
+                channel_profile(self.source, self.speech) if isinstance(self.source, Analysis) else {}
+            )
+        return self.notes["profile"]
 
     def frames(self, frontend: FrontEnd) -> np.ndarray:
         if (frontend, self.warp) not in self.notes:

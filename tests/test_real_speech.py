@@ -1,0 +1,134 @@
+"""The default recipe on part of libri-sides' background and dev sets, where plain systems are confidently wrong."""
+
+import math
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import kwfast
+from kwfast.corpus.reading import read_corpus
+from kwfast.evaluation.metrics import measure
+from tests.degradations import DEGRADATIONS, RATE, degraded, greeted
+from tests.jobs import remade, scores, words_of
+
+THRESHOLD = math.log(9.9)
+
+
+def thinned(corpus, keep):
+    return corpus.without(entry.id for entry in corpus.select() if not keep(entry))
+
+
+@pytest.fixture(scope="module")
+def corpus(shared):
+    whole, seen = read_corpus(shared / "libri-sides"), Counter()
+
+    def among_the_first(entry):
+        seen[key := (entry.speaker, entry.side.information["session"])] += 1
+        return seen[key] <= {"background": 5, "dev": 2, "eval": 0}[entry.set]
+
+    kept = thinned(whole, among_the_first)
+    return kwfast.Corpus(kept.entries, kept.lexicon, {"short": {"dev": kept.conditions["short"]["dev"]}})
+
+
+@pytest.fixture(scope="module")
+def folder(corpus, tmp_path_factory):
+    kwfast.run(corpus, folder := tmp_path_factory.mktemp("libri"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return kwfast.load(folder / "model.h5")
+
+
+@pytest.fixture(scope="module")
+def voices(corpus):
+    """Each dev speaker's sides."""
+    voices = {}
+    for entry in corpus.select("dev"):
+        voices.setdefault(entry.speaker, []).append(entry.side)
+    return voices
+
+
+@pytest.fixture(scope="module")
+def few(corpus):
+    kept = {entry.id for entry in corpus.select("dev")[::3]}
+    return thinned(corpus, lambda entry: entry.set == "background" or entry.id in kept)
+
+
+def false_accepts(model, corpus, folder):
+    kwfast.score(model, corpus, folder)
+    is_target = corpus.conditions["short"]["dev"].trials["is_target"]
+    return (scores(folder, "short.dev").filter(~is_target)["llr"] > THRESHOLD).mean()
+
+
+def test_it_beats_the_peers(corpus, folder):
+    is_target = corpus.conditions["short"]["dev"].trials["is_target"].to_numpy()
+    found = measure(scores(folder, "short.dev")["llr"].to_numpy(), is_target)
+    assert found.eer < 0.09 and found.cllr < found.min_cllr + 0.06
+
+
+@pytest.mark.parametrize("name", ["low-passed at 2.5 kHz", "high-passed at 800 Hz", "white noise at 0 dB"])
+def test_one_unfamiliar_channel_does_not_make_strangers_alike(model, few, tmp_path, name):
+    assert false_accepts(model, degraded(few, "dev", "short", DEGRADATIONS[name]), tmp_path) < 0.02
+
+
+def test_nor_does_one_greeting(model, few, tmp_path):
+    assert false_accepts(model, greeted(few, "dev", "short"), tmp_path) < 0.02
+
+
+def test_the_result_says_why_it_was_shrunk(model, voices):
+    muffle = DEGRADATIONS["low-passed at 2.5 kHz"]
+    one, other = (remade(sides[0], muffle(sides[0].read_audio()[0], None)) for sides in list(voices.values())[:2])
+    warnings = " ".join(model.verify(one, other).warnings)
+    assert "lacks the sound above" in warnings and "unfamiliar channel" in warnings
+
+
+def test_a_strangers_words_rank_lowest(model, voices):
+    """Every third word of a speaker's side is replaced by a stranger's."""
+    speakers, ranks = [sides for sides in voices.values() if len(sides) > 2][:7], []
+    for own, other in pairwise(speakers):
+        sources = [(side.read_audio()[0], words_of(side)) for side in (own[-1], other[0])]
+        pieces, words, foreign, time = [], [], [], 0
+        for number in range(min(len(spoken) for _, spoken in sources) - 1):
+            samples, spoken = sources[is_foreign := number % 3 == 0]
+            (word, start, end), following = spoken[number], spoken[number + 1][1]
+            pieces.append(samples[round(start * RATE) : round(following * RATE)] / samples.std())
+            words.append((word, time, time + end - start))
+            foreign.append(is_foreign)
+            time += len(pieces[-1]) / RATE
+        evidence = model.verify(own[0], kwfast.Side(np.concatenate(pieces), rate=RATE, words=words)).evidence
+        order = np.argsort(np.argsort([word.share for word in evidence])) / len(evidence)
+        ranks.append(order[foreign].mean())
+    assert np.mean(ranks) < 0.42 and max(ranks) < 0.55  # chance gives 0.5 with a standard error of 0.015
+
+
+def test_word_times_of_a_trimmed_file_or_another_channel_are_not_used(model, voices):
+    own, other = list(voices.values())[:2]
+    samples = own[1].read_audio()[0]
+    trimmed = remade(own[1], np.roll(samples, -2 * RATE))
+    foreign = remade(own[1], words=[word for word in words_of(other[0]) if word[2] < len(samples) / RATE])
+    for side in (trimmed, foreign):
+        result = model.verify(own[0], side)
+        assert result.scores["hmm_supervector"] is None and result.llr > 0 and "do not fit" in result.warnings[-1]
+
+
+def test_a_test_recording_among_the_impostors_keeps_its_lead(model, corpus):
+    impostors = set(model.engine.scorers["hmm_supervector"].recordings)
+    leads = []
+    for enrolled, test in zip(corpus.select("background")[:60:5], corpus.select("background")[1:60:5], strict=True):
+        if enrolled.speaker == test.speaker and test.side.recording_digest() in impostors:
+            leads.append(model.verify(enrolled.side, test.side).scores["hmm_supervector"])
+    assert len(leads) > 3 and np.mean(leads) > 3
+
+
+def test_unlisted_callers_seldom_raise_an_alarm(model, voices, tmp_path):
+    listed, others = dict(list(voices.items())[:8]), list(voices.values())[8:]
+    callers = kwfast.WatchList(tmp_path / "callers.h5", model)
+    callers.enroll_many({name: sides[0] for name, sides in listed.items()})
+    answers = callers.identify([side for sides in others for side in sides[:3]], false_alarm_rate=0.05)
+    assert answers[0].rate_supported and np.mean([answer.name is not None for answer in answers]) <= 0.1
+    answers = callers.identify([sides[-1] for sides in listed.values()], false_alarm_rate=0.05)
+    assert sum(answer.name == name for answer, name in zip(answers, listed, strict=True)) >= 5
