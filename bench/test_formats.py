@@ -96,7 +96,7 @@ def test_audio(race, tmp_path, name, subtype, channels):
     race(stage, contenders, work=150 * channels, unit="seconds", targets={"soundfile.read": 0.85}, rounds=15)
 
 
-def test_one_side_python("-c", figure, tmp_path):
+def test_one_side_in_a_new_process(figure, tmp_path):
     soundfile.write(tmp_path / "a.wav", noise(150 * 8000), 8000)
     arguments = tmp_path / "a.wav", write_words(tmp_path / "a.ctm", 1, 500)
     seconds = min(python("-c", READ_SIDE, *arguments)[1] for _ in range(3))
