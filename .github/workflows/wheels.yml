@@ -1,0 +1,44 @@
+name: Wheels
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  wheelhouse:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        # The macOS version must match MACOSX_DEPLOYMENT_TARGET in pyproject.toml.
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14"
+      - run: pip install build "cibuildwheel>=4.4,<5"
+
+      - name: Build the sdist, and kwfast's wheels from it
+        run: |
+          python -m build --sdist --outdir wheelhouse
+          cibuildwheel --output-dir wheelhouse wheelhouse/kwfast-*.tar.gz
+
+      - name: Build liblinear's wheels, since it publishes none for these platforms
+        env:
+          CIBW_TEST_COMMAND: python -c "import liblinear.liblinearutil"
+        run: |
+          liblinear=$(grep -o 'liblinear-official>[^"]*' pyproject.toml)
+          pip download --no-deps --no-binary liblinear-official --dest build "$liblinear"
+          cibuildwheel --config-file "$PWD/pyproject.toml" --output-dir wheelhouse build/liblinear*.tar.gz
+
+      - uses: actions/upload-artifact@v6
+        with:
+          name: wheelhouse-${{ matrix.os }}
+          path: wheelhouse
+          if-no-files-found: error
