@@ -104,7 +104,8 @@ class _ScorerTrainer:
         naps = [self.measured.usable(items) for items in self.background.nap(system)]
         sides = [self.measured.signature(system.units, items) for items in (impostors, *naps)]
         inputs = (replace(system, norm="none"), sides, [[item.speaker for item in items] for items in naps])
-        found = self.measured.space.stage(VectorScorer, inputs, partial(self._fit, name, system, impostors, naps))
+        with self.measured.space.workers.large_products():
+            found = self.measured.space.stage(VectorScorer, inputs, partial(self._fit, name, system, impostors, naps))
         return replace(found, vectoriser=replace(found.vectoriser, system=system))
 
     def _fit(self, name: str, system: System, items: list[Item], naps: list[list[Item]]) -> VectorScorer:

@@ -11,6 +11,7 @@ from kwfast.corpus.checks import check_corpus
 from kwfast.corpus.corpus import Corpus, Entry
 from kwfast.errors import InputError
 from kwfast.formats.text import PathLike
+from kwfast.frontend.features import FrontEnd
 from kwfast.pipeline.workspace import Workspace
 from kwfast.recipes.settings import Recipe
 from kwfast.systems.listener import Listener
@@ -49,6 +50,7 @@ def usable(space: Workspace, entries: Iterable[Entry]) -> list[Entry]:
 def choose_listener(recipe: Recipe, entries: list[Entry]) -> Listener:
     """Features if every side has them; else audio, at 16 kHz if every side reaches that, and otherwise at 8 kHz."""
     frontends = tuple(recipe.frontends[name] for units in recipe.units.values() for name in units.frontends)
+    frontends = frontends or (FrontEnd(),)  # the limits need a filterbank, though every system be external
     if all(entry.side.has_features for entry in entries):
         return Listener(None, entries[0].side.open_features().shape[1], frontends, pitch=False)
     wideband = all(entry.side.sample_rate() >= _WIDEBAND_RATE for entry in entries if entry.side.has_audio)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before threadpoolctl looks)
 from rich.console import Console
 from rich.progress import Progress
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from kwfast.acoustic.threads import thread_count
 from kwfast.errors import KwfastError
@@ -24,6 +24,7 @@ class Workers:
     local: Executor
     remote: Executor | None
     console: Console
+    blas: ThreadpoolController
 
     def say(self, message: str) -> None:
         self.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -39,13 +40,17 @@ class Workers:
             return []
         executor = self.remote if anywhere and self.remote else self.local
         bar = Progress(console=self.console, transient=True, disable=not self.console.is_terminal)
-        with threadpool_limits(1, "blas"), bar:
+        with self.blas.limit(limits=1), bar:
             futures = [executor.submit(function, task) for task in tasks]
             try:
                 return [future.result() for future in bar.track(futures, description=label)]
             finally:
                 for future in futures:
                     future.cancel()
+
+    def large_products(self) -> AbstractContextManager[object]:
+        """Give BLAS every thread. Elsewhere it has one: on small products its threads only spin."""
+        return self.blas.limit(limits=self.threads)
 
     def delegate(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Call a function on the user's executor, if there is one, from inside a local task."""
@@ -55,8 +60,9 @@ class Workers:
 @contextmanager
 def working(n_threads: int | None, executor: Executor | None, progress: bool) -> Iterator[Workers]:
     threads = thread_count(n_threads)
-    with ThreadPoolExecutor(threads) as local, threadpool_limits(threads, "blas"):
-        yield Workers(threads, local, executor, Console(stderr=True, quiet=not progress))
+    blas = ThreadpoolController().select(user_api="blas")
+    with ThreadPoolExecutor(threads) as local, blas.limit(limits=1):
+        yield Workers(threads, local, executor, Console(stderr=True, quiet=not progress), blas)
 
 
 @contextmanager
