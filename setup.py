@@ -60,4 +60,5 @@ directives = {"language_level": 3, "boundscheck": False, "wraparound": False, "c
 setup(
     ext_modules=cythonize(extensions, build_dir="build/cython", include_path=["src"], compiler_directives=directives),
     cmdclass={"build_ext": BuildWithOpenMP},
+    include_package_data=False,  # or the wheel would hold the C and Cython sources that MANIFEST.in lists
 )
