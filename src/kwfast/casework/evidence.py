@@ -104,7 +104,7 @@ def _frame_terms(engine: Engine, name: str, case: Case, found: Comparison, part_
         if weight:
             row = gains[number] * planes[number].rows[target][0]
             if cohort.planes:  # the cohort's mean score is linear in the test's vector too
-                row -= np.asarray(t_gains)[number] / versions * cohort.planes[number].rows.values.mean(axis=0)
+                row -= np.asarray(t_gains)[number] / versions * cohort.mean_normals[number]
             _, (length_factor,) = scorer.machines[number].project(vector[:, slice(*bounds)])
             normal[slice(*bounds)] = weight * length_factor * row
     return _vector_terms(engine, scorer, heard, vector[0], normal)

@@ -17,7 +17,7 @@ from kwfast.systems.comparison import cases
 
 _FEWEST_ROWS = 20  # frequent words make up the number
 _MOST_SIDES = 5000
-_MODELS = 40  # each is explained on one target and one non-target trial
+_MODELS = 32  # each is explained on one target and one non-target trial
 
 
 def keyword_rows(

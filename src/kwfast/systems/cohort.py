@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,11 @@ class Cohort:
     recordings: np.ndarray  # (C,) digests
     planes: tuple[Planes, ...]
     probes: Probes | None
+
+    @cached_property
+    def mean_normals(self) -> list[np.ndarray]:
+        """For each linear machine, the mean of the members' planes."""
+        return [planes.rows.values.mean(axis=0) for planes in self.planes]
 
     def target_spread(
         self, scorer: Scorer, extractors: Extractors, planes: Sequence[Planes], own: Sequence[np.ndarray]

@@ -1,7 +1,9 @@
 """From a side to a recording: its frames, its speech and its words, ready to be measured."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from kwfast.frontend.speech import covered
 from kwfast.store.cache import Cache
 from kwfast.store.records import identity
 
+Note = TypeVar("Note")
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -27,11 +31,19 @@ class Recording:
     id: str
     source: Analysis | np.ndarray  # of the audio; or the side's own features
     speech: np.ndarray
-    words: Words | None
-    words_refused: bool = False  # because they do not fit the speech
+    find_words: Callable[[], tuple[Words | None, bool]]  # called only if needed: a fingerprint takes no words
     warp: float = 1.0
     whole: bool = True
     notes: dict[Any, Any] = field(default_factory=dict)  # work that its warped copies can reuse
+
+    @property
+    def words(self) -> Words | None:
+        return self._noted("words", self.find_words)[0]
+
+    @property
+    def words_refused(self) -> bool:
+        """Whether it has word times that do not fit its speech."""
+        return self._noted("words", self.find_words)[1]
 
     @property
     def fingerprint(self) -> np.ndarray:
@@ -39,20 +51,21 @@ class Recording:
 
     @property
     def profile(self) -> dict[str, np.ndarray]:
-        if "profile" not in self.notes:
-            self.notes["profile"] = (
-                channel_profile(self.source, self.speech) if isinstance(self.source, Analysis) else {}
-            )
-        return self.notes["profile"]
+        return (
+            self._noted("profile", partial(channel_profile, self.source, self.speech))
+            if isinstance(self.source, Analysis)
+            else {}
+        )
 
     def frames(self, frontend: FrontEnd) -> np.ndarray:
-        if (frontend, self.warp) not in self.notes:
-            self.notes[frontend, self.warp] = (
-                self.source.frames(frontend, self.speech, self.warp)
-                if isinstance(self.source, Analysis)
-                else normalise(self.source, self.speech, frontend.normalise)
-            )
-        return self.notes[frontend, self.warp]
+        if isinstance(self.source, Analysis):
+            return self._noted((frontend, self.warp), partial(self.source.frames, frontend, self.speech, self.warp))
+        return self._noted(frontend.normalise, partial(normalise, self.source, self.speech, frontend.normalise))
+
+    def _noted(self, key: Hashable, compute: Callable[[], Note]) -> Note:
+        if key not in self.notes:
+            self.notes[key] = compute()
+        return self.notes[key]
 
     def warped(self, warp: float) -> Self:
         """The same words from a shorter or longer vocal tract: a made-up speaker for the background."""
@@ -60,8 +73,11 @@ class Recording:
 
     def keeping(self, frames: np.ndarray) -> Self:
         """Only the speech, and the whole words, inside a mask."""
-        words = None if self.words is None else _words_inside(self.words, frames)
-        return replace(self, speech=self.speech & frames, words=words, whole=False, notes={})
+
+        def find_words() -> tuple[Words | None, bool]:
+            return None if self.words is None else _words_inside(self.words, frames), self.words_refused
+
+        return replace(self, speech=self.speech & frames, find_words=find_words, whole=False, notes={})
 
     def shortened(self, seconds: float) -> Self:
         """The last so many seconds of speech. Greetings come first."""
@@ -99,11 +115,7 @@ class Listener:
             analysis = self._analyse(side, self.rate)
         else:
             analysis = cache.kept(self.cache_key(side), Analysis, lambda: self._analyse(side, self.rate or 0))
-        frames = len(analysis.speech)
-        words = _kept_words(side, frames)
-        if words is not None and not words_fit(word_frames(words, frames), analysis.speech):
-            return Recording(side, id, analysis, analysis.speech, None, words_refused=True)
-        return Recording(side, id, analysis, analysis.speech, words)
+        return Recording(side, id, analysis, analysis.speech, partial(_fitting_words, side, analysis.speech))
 
     def _analyse(self, side: Side, rate: int) -> Analysis:
         self.check(side)
@@ -121,7 +133,13 @@ class Listener:
         if words is not None:
             starts, ends = word_frames(words, frames).T
             speech &= covered(starts, ends, frames)
-        return Recording(side, id, features, speech, words)
+        return Recording(side, id, features, speech, lambda: (words, False))
+
+
+def _fitting_words(side: Side, speech: np.ndarray) -> tuple[Words | None, bool]:
+    words = _kept_words(side, len(speech))
+    refused = words is not None and not words_fit(word_frames(words, len(speech)), speech)
+    return None if refused else words, refused
 
 
 def _kept_words(side: Side, frames: int) -> Words | None:
