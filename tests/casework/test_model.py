@@ -141,7 +141,21 @@ def test_segments_select_who_is_scored(default_model, simulated_sides, pair):
 
 
 def test_a_side_given_twice_counts_once(default_model, pair):
-    assert default_model.verify([pair[0], pair[0]], pair[1]) == default_model.verify(pair[0], pair[1])
+    quieter = remade(pair[0], 0.9 * pair[0].read_audio()[0])
+    assert default_model.verify([pair[0], pair[0], quieter], pair[1]).llr == pytest.approx(
+        default_model.verify(*pair).llr, abs=1e-4
+    )
+
+
+def test_two_stretches_of_one_recording_both_count(default_model, pair):
+    halves = [remade(pair[0], segments=[span]) for span in ((0, 3), (3, 9))]
+    whole = default_model.verify(*pair).enrolled_seconds
+    assert default_model.verify(halves, pair[1]).enrolled_seconds == pytest.approx(whole, abs=0.05)
+
+
+def test_a_misspelt_argument_is_not_taken_for_side_information():
+    with pytest.raises(kwfast.InputError, match="did you mean the argument 'segments'"):
+        kwfast.Side("call.wav", segment=(0, 2))
 
 
 def test_higher_rates_are_resampled_and_lower_ones_refused(default_model, pair):

@@ -61,7 +61,7 @@ def test_verify_records_what_it_used(command, default_model, simulated_sides):
     )
     record, expected = json.loads(command(f"{line} --json --p-target 0.5")), default_model.verify(known, test)
     assert record["llr"] == pytest.approx(expected.llr, abs=1e-4) and record["decision"] == "accept"
-    assert record["sha256"]["test"]["audio"] == hashlib.sha256(test.path.read_bytes()).hexdigest()
+    assert record["inputs"]["test"]["sha256"]["audio"] == hashlib.sha256(test.path.read_bytes()).hexdigest()
     assert (record["model"], record["version"]) == (default_model.identity, kwfast.__version__)
     assert record["test_seconds"] == expected.test_seconds and len(record["evidence"]) == len(expected.evidence)
     assert f"log10 LR {expected.log10_lr:+.2f}" in command(line)
@@ -90,6 +90,11 @@ def test_a_watch_list_from_enrolling_to_forgetting(command):
         ("verify run/model.h5 missing.wav --enroll audio/eval00-0.wav", "missing.wav"),
         ("verify corpus/sides.tsv audio/eval00-1.wav --enroll audio/eval00-0.wav", "not a kwfast model"),
         ("verify run/model.h5 audio/eval00-1.wav --enroll audio/eval00-0.wav --segments soon", "segments are seconds"),
+        ("verify run/model.h5 audio/eval00-1.wav --enroll audio/eval00-0.wav --info channel=B", "argument 'channel'"),
+        ("train corpus --out corpus/sides.tsv", "would be lost"),
+        ("tune corpus --out run/model.h5", "must end in .toml"),
+        ("demo --out run", "not the demo's"),
+        ("info corpus", "is a corpus"),
         ("calibrate run/model.h5 corpus --out run", "would be overwritten"),
     ],
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kwfast
+from kwfast.formats.atomic import replacing
 from tests.jobs import QUICK, scores
 
 RECIPE = QUICK | {"fusions": {"submitted": {"systems": ["gmm"]}}}
@@ -62,10 +63,22 @@ def test_a_background_speaker_means_retraining(folder, simulated_sides, tmp_path
 
 def test_the_work_of_an_unfinished_run_is_deleted_whole(folder):
     (folder / "store/index.h5").unlink()
-    kwfast.forget("eval01", folder)
+    assert kwfast.forget("eval01", folder).cleared == [folder]
+    assert kwfast.forget("background03", folder / "model.h5").retrain == [folder / "model.h5"]
     assert not [*folder.glob("store/*/*"), *folder.glob("cache/*/*")]
 
 
 def test_an_unknown_speaker_is_an_error(folder):
     with pytest.raises(kwfast.InputError, match="no speaker 'eval1'"):
         kwfast.forget("eval1", folder)
+    assert list(folder.glob("cache/stages/*"))
+
+
+def test_an_open_list_forgets_too_and_so_does_a_killed_update(folder, simulated_sides):
+    callers = kwfast.WatchList(folder / "callers.h5", kwfast.load(folder / "model.h5"))
+    callers.enroll_many({"leaver": simulated_sides["eval00-0"], "stayer": simulated_sides["eval01-0"]})
+    unfinished = replacing(callers.path)
+    shutil.copy(callers.path, unfinished.__enter__())
+    kwfast.forget("leaver", callers.path)
+    assert holding(folder, [b"leaver"]) == set()
+    assert [name for name, _ in callers.identify(simulated_sides["eval00-1"]).candidates] == ["stayer"]

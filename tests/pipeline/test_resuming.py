@@ -62,6 +62,12 @@ def test_a_changed_back_end_measures_nothing_again(simulated_corpus, undisturbed
     assert not scores(earlier).equals(scores(undisturbed))
 
 
+def test_a_changed_front_end_reuses_nothing_stale(simulated_corpus, earlier, tmp_path):
+    for folder in (earlier, tmp_path / "fresh"):
+        kwfast.run(simulated_corpus, folder, QUICK | {"frontends": {"mfcc": {"scale": "linear"}}})
+    assert kwfast.load(earlier / "model.h5").identity == kwfast.load(tmp_path / "fresh/model.h5").identity
+
+
 @pytest.mark.parametrize("side", ["eval00-1", "background03-2"])
 def test_a_changed_file_alone_is_decoded_again_and_nothing_stale_is_used(
     simulated_corpus, earlier, tmp_path, decoded, side

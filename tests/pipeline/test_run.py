@@ -1,6 +1,7 @@
 import json
 import shutil
 import stat
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ import kwfast
 from kwfast.corpus.reading import read_corpus
 from kwfast.evaluation.metrics import measure
 from kwfast.formats.tables import read_table, write_table
-from tests.jobs import QUICK, assert_same_scores, copied, quick, scores, with_label, words_of
+from tests.jobs import QUICK, assert_same_scores, copied, quick, remade, scores, with_label, words_of
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +143,47 @@ def test_lazy_features_stand_in_for_audio(simulated_corpus, default_model, tmp_p
     model, wrong = kwfast.load(tmp_path / "model.h5"), kwfast.Side(features=np.zeros((300, 13)))
     with pytest.raises(kwfast.InputError, match="13 dimensions; the model takes 40"):
         model.enroll(wrong)
+    frames = lazy(corpus.entries["eval00-0"]).side.read_features()
+    result = model.verify(kwfast.Side(features=frames), kwfast.Side(features=frames[13:]))
+    assert result.llr == 0 and "also in the enrolment" in result.warnings[0]
+
+
+def test_eval_never_shapes_the_model(simulated_corpus, tmp_path):
+    corpus = read_corpus(simulated_corpus)
+    wide = [e if e.set == "eval" else replace(e, side=remade(e.side, rate=16_000, words=None)) for e in corpus.select()]
+    assert kwfast.train(kwfast.Corpus(wide), QUICK).engine.listener.rate == 16_000
+    with pytest.raises(kwfast.InputError, match=r"'eval00-0'.* below the model's 16000 Hz"):
+        kwfast.run(kwfast.Corpus(wide), tmp_path, QUICK)
+
+
+def test_a_later_job_removes_the_earlier_ones_scores_and_no_others(simulated_corpus, quick_run, tmp_path):
+    corpus, out = read_corpus(simulated_corpus), shutil.copytree(quick_run, tmp_path / "out")
+    (out / "scores/mine.tsv").write_text("kept")
+    (out / "model.h5").write_text("damaged")
+    del corpus.conditions["multi"]
+    kwfast.run(corpus, out, quick(tau=5))
+    assert sorted(path.name for path in out.glob("scores/*")) == ["mine.tsv", "short.dev.tsv", "short.eval.tsv"]
+    with pytest.raises(kwfast.InputError, match="holds another model"):
+        kwfast.score(kwfast.load(quick_run / "model.h5"), corpus, out)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"fusions": {"llr": {"classes": ["gendr"]}}}, "did you mean 'gender'"),
+        ({"frontends": {"mfcc": {"high": 7000}}}, "frontends.mfcc does not suit audio at 8000 Hz"),
+        ({"background": {"cohort": 2}}, "needs a cohort of 3"),
+    ],
+)
+def test_a_recipe_that_does_not_suit_the_corpus_is_named(simulated_corpus, change, message):
+    with pytest.raises(kwfast.InputError, match=message):
+        kwfast.train(simulated_corpus, QUICK | change)
+
+
+def test_a_likelihood_system_needs_no_impostors(simulated_corpus, tmp_path):
+    corpus = copied(simulated_corpus, tmp_path / "corpus", lambda sides: sides.with_columns(use=pl.lit("models")))
+    kwfast.run(corpus, tmp_path / "out", QUICK | {"systems": {"gmm": {"units": ["gmm"], "scorer": "likelihood"}}})
+    assert eer(corpus, tmp_path / "out") < 0.3
 
 
 def test_outside_vectors_go_through_the_same_back_end(simulated_corpus, tmp_path):

@@ -28,7 +28,8 @@ _RULES = {
 _FIT_GRACE, _FIT_REACH = 1.0, 3.0  # standard deviations of the calibration sides' fit
 _ENOUGH_SECONDS, _WORTHLESS_SHARE = 1.0, 0.25  # less speech is never wholly trusted, whatever calibration saw
 _OUTLIERS = 0.005  # of the calibration sides, so that one broken file does not widen the range
-_USUAL_NOVELTY, _UNSEEN_SPEAKERS = 0.98, 3  # a quantile, raised by the chance that new speakers are odder
+_UNSEEN_SPEAKERS = 3  # margins widen by this over the number of speakers: the next may be odder than all of them
+_USUAL_NOVELTY = 0.98  # a quantile of the target trials
 # Trust falls fast past the usual novelty, to where no score is confident; then slowly, since it may be an odd voice.
 _NOVELTY_RATIOS, _NOVELTY_TRUST = (0.85, 1.1, 2.0, 4.0), (1.0, 0.3, 0.15, 0.0)
 _SETTLED_SECONDS = 3.0  # of speech, at which a profile's own noise equals the differences between sides
@@ -61,6 +62,7 @@ class Limits:
         shortest = max(float(np.quantile(found.test["seconds"][spoken], _OUTLIERS)), _ENOUGH_SECONDS)
         too_short = "holds too little speech ({value:.1f} s); calibration had {limit:.1f} s or more"
         limits = [Limit("seconds", shortest, shortest, _WORTHLESS_SHARE * shortest, too_short)]
+        widening = 1 + _UNSEEN_SPEAKERS / labels.target_speakers
         for fact, values in found.test.items():
             seen = values[spoken & ~np.isnan(values)].astype(np.float64)
             rules = [_RULES[fact]] if fact in _RULES else []
@@ -69,12 +71,12 @@ class Limits:
                 rules = [_Rule(direction, _FIT_GRACE * spread, _FIT_REACH * spread, unlike) for direction in (-1, 1)]
             for direction, grace, reach, complaint in rules:
                 value = direction * float(np.quantile(direction * seen, 1 - _OUTLIERS))
-                limits.append(Limit(fact, value, value + direction * grace, value + direction * reach, complaint))
+                trusted, worthless = (value + direction * widening * margin for margin in (grace, reach))
+                limits.append(Limit(fact, value, trusted, worthless, complaint))
         novelties = {}
         for name, shared in _shared_novelty(found).items():
             if len(seen := shared[labels.whole & labels.is_target & ~np.isnan(shared)]):
-                allowance = 1 + _UNSEEN_SPEAKERS / labels.target_speakers
-                novelties[name] = max(float(np.quantile(seen, _USUAL_NOVELTY)), 1) * allowance
+                novelties[name] = max(float(np.quantile(seen, _USUAL_NOVELTY)), 1) * widening
         return cls(tuple(limits), novelties)
 
     def trust(self, found: Comparison) -> np.ndarray:

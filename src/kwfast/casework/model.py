@@ -16,7 +16,6 @@ from kwfast.errors import InputError
 from kwfast.formats.text import PathLike
 from kwfast.recipes.settings import Recipe
 from kwfast.store.files import kind_of
-from kwfast.store.ragged import merged
 from kwfast.store.records import identity, read_record, write_record
 from kwfast.systems.comparison import Case, Comparison, cases
 from kwfast.systems.engine import Engine
@@ -44,8 +43,17 @@ class Contents:
     engine: Engine
     calibration: Calibration
     description: dict[str, str]
+    trained_on: list[str]  # `speaker_mark` of each speaker whose voiceprints it holds
     identity: str
     voiceprint_identity: str  # of all that an enrolment depends on
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The part of a model's file that is quick to read."""
+
+    trained_on: list[str]
+    identity: str
 
 
 class Model:
@@ -60,11 +68,18 @@ class Model:
         self.engine, self.calibration = contents.engine, contents.calibration
 
     @classmethod
-    def of(cls, engine: Engine, calibration: Calibration, description: dict[str, str], parts: Parts) -> Self:
+    def of(
+        cls,
+        engine: Engine,
+        calibration: Calibration,
+        description: dict[str, str],
+        trained_on: Iterable[str],
+        parts: Parts,
+    ) -> Self:
         z_norms = [cohort.probes for cohort in engine.cohorts.values()]
         voiceprints = identity(engine.listener, engine.extractors, engine.scorers, z_norms)
         whole = identity(voiceprints, engine.recipe, engine.cohorts, calibration)
-        return cls(Contents(engine, calibration, description, whole, voiceprints), parts)
+        return cls(Contents(engine, calibration, description, sorted(set(trained_on)), whole, voiceprints), parts)
 
     def __repr__(self) -> str:
         return f"Model({self.recipe.name!r}, identity={self.identity!r})"
@@ -94,7 +109,7 @@ class Model:
         write_record(path, KIND, self.contents)
 
     def enroll(self, sides: Sides) -> Speaker:
-        """A speaker, from one or more recordings of them. One that is given twice counts once."""
+        """A speaker, from one or more recordings of them. Copies of one recording count once."""
         return Speaker(self.engine.enrol(self.samples(distinct(sides))), self.contents.voiceprint_identity)
 
     def verify(self, speaker: Speaker | Sides, side: Side) -> Result:
@@ -118,7 +133,7 @@ class Model:
 
     def samples(self, sides: Sequence[Side]) -> Samples:
         """What is kept of one speaker's sides, as one member."""
-        return merged(self.engine.samples(self._hear(sides)), [len(sides)])
+        return self.engine.speakers(self.engine.samples(self._hear(sides)), [range(len(sides))])
 
     def compare(self, enrolments: Enrolments, sides: Sequence[Side]) -> Iterator[tuple[Case, Comparison]]:
         """Every side against every enrolment. Trials are numbered side by side."""
@@ -127,12 +142,11 @@ class Model:
             yield case, case.compare(self.engine)
 
     def warnings(self, found: Comparison, trial: int) -> list[str]:
-        warnings = [
-            f"{complaint}, so the llr is shrunk toward 0"
-            for complaint in self.calibration.limits.complaints(found, trial)
-        ]
+        warnings = []
         if seconds := found.shared[trial]:
             warnings.append(f"{seconds:.1f} s of the test's speech are also in the enrolment, and were left out")
+        for complaint in self.calibration.limits.complaints(found, trial):
+            warnings.append(f"{complaint}, so the llr is shrunk toward 0")
         for side, facts in (("enrolment", found.enrolled), ("test recording", found.test)):
             if facts["misfit"][trial] > 0:
                 warnings.append(f"word times of the {side} do not fit its speech, and were not used")
@@ -155,11 +169,20 @@ def distinct(sides: Sides) -> list[Side]:
 
 
 def check_replaceable(path: PathLike) -> None:
-    """A model may take the place of a model, but not of a folder or of enrolled speakers."""
+    """A model may take the place of a model, and of nothing else."""
     if Path(path).is_dir():
         raise InputError("is a folder; name a file, such as model.h5", path)
-    if (kind := kind_of(path)) not in ("", KIND):
-        raise InputError(f"is a kwfast {kind}, and would be lost; name another file", path)
+    if Path(path).exists() and Path(path).stat().st_size and kind_of(path) != KIND:
+        raise InputError("is not a kwfast model, and would be lost; delete it, or name another file", path)
+
+
+def speaker_mark(speaker: str) -> str:
+    """A hash of a speaker's id, by which `forget` can tell that a model was trained on them."""
+    return identity("speaker", speaker)
+
+
+def read_outline(path: PathLike) -> Outline:
+    return read_record(path, KIND, Outline)
 
 
 def load(path: PathLike, *, parts: Given | None = None) -> Model:

@@ -1,23 +1,25 @@
 """Enrolled speakers in a file of their own, and the search for a caller among them."""
 
 import json
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
-from typing import Literal, NamedTuple, Self, overload
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 
 from kwfast.casework.calibration import bounded
 from kwfast.casework.model import Model, Sides, Speaker, distinct, load
 from kwfast.casework.result import Result
-from kwfast.corpus.side import Side
+from kwfast.corpus.side import INPUTS, Side
 from kwfast.errors import InputError, suggestion
+from kwfast.formats.atomic import remove_unfinished
 from kwfast.formats.text import PathLike, file_version
 from kwfast.store.files import locked
-from kwfast.store.ragged import join, merged, take
+from kwfast.store.ragged import join, take
 from kwfast.store.records import IDENTITY_PATTERN, read_record, write_record
 from kwfast.systems.comparison import in_order
 from kwfast.systems.enrolments import Enrolments, Samples
@@ -59,6 +61,11 @@ class Source:
         place = side.source()
         return cls(json.dumps(place), (side if place is None else Side.from_source(place)).digest(), side.sha256())
 
+    def as_dict(self) -> dict[str, Any]:
+        """What it takes to repeat a result: the inputs' hashes, and the options that chose and described the side."""
+        options = {name: value for name, value in (json.loads(self.place) or {}).items() if name not in INPUTS}
+        return {"sha256": self.sha256, **options}
+
     def side(self) -> Side:
         if (place := json.loads(self.place)) is None:
             raise InputError("a side was given in memory, not as a file")
@@ -94,8 +101,9 @@ class WatchList:
     def __init__(self, path: PathLike, model: Model | None = None, *, parts: Given | None = None) -> None:
         self.path, self._parts = Path(path).resolve(), parts
         self._version: tuple | None = None
+        self._reading = threading.Lock()
         if model is not None and not self.path.exists():
-            self._state = model, Listed(model.identity, {}, None)
+            self._held = model, Listed(model.identity, {}, None)
             return
         self._read(model)
         if model is not None and model is not self.model:
@@ -203,6 +211,14 @@ class WatchList:
         batches = (sides[first : first + _BATCH] for first in range(0, len(sides), _BATCH))
         return [answer for batch in batches for answer in _search(*self._state, batch, false_alarm_rate, top)]
 
+    @property
+    def _state(self) -> tuple[Model, Listed]:
+        """As the file stands now, whoever wrote it last."""
+        with self._reading:
+            if self.path.exists() and file_version(self.path) != self._version:
+                self._read(self._held[0])
+            return self._held
+
     def _known(self, name: str) -> str:
         if name not in self:
             raise InputError(f"does not list {name!r}{suggestion(str(name), self.names)}", self.path)
@@ -217,20 +233,19 @@ class WatchList:
             if not (path := self._model_path(listed.model)).exists():
                 raise InputError(f"needs its model, {path.name}, beside it", self.path)
             model = load(path, parts=self._parts)
-        self._state, self._version = (model, listed), version
+        self._held, self._version = (model, listed), version
 
     @contextmanager
     def _updating(self) -> Iterator[tuple[Model, Listed]]:
         with locked(self.path.with_name(f"{self.path.name}.lock")):
-            if self.path.exists() and file_version(self.path) != self._version:  # another writer came between
-                self._read(self.model)
+            remove_unfinished(self.path)
             yield self._state
 
     def _write(self, model: Model, listed: Listed) -> None:
         if not (own := self._model_path(model.identity)).exists():
             model.save(own)
         write_record(self.path, KIND, listed)
-        self._state, self._version = (model, listed), file_version(self.path)
+        self._held, self._version = (model, listed), file_version(self.path)
         for path in self.path.parent.glob(f"{escape(self.path.name)}.model-{IDENTITY_PATTERN}.h5"):
             if path != own:
                 path.unlink()
@@ -247,7 +262,7 @@ def _enrolled(model: Model, listed: Listed, speakers: Mapping[str, list[Side]]) 
         sources[name] = [*earlier, *(source for _, source in new)]
         members = [take(listed.enrolments.samples, [numbers[name]])] if earlier and listed.enrolments else []
         members += [model.samples([side for side, _ in new])] if new else []
-        samples = merged(join(members), [len(members)])
+        samples = model.engine.speakers(join(members), [range(len(members))])
         if not samples.facts["seconds"].values.any():
             raise InputError(f"no speech was found in the recordings of {name!r}")
         return samples
@@ -269,6 +284,12 @@ def _search(model: Model, listed: Listed, sides: Sequence[Side], rate: float, to
         best = np.argsort(-scores, kind="stable")[:top]
         llrs = scores[best].tolist()
         warnings = model.warnings(found, side * len(names) + best[0])
+        shared = found.shared[side * len(names) : (side + 1) * len(names)]
+        if (holder := int(shared.argmax())) != best[0] and shared[holder]:
+            warnings.insert(
+                0,
+                f"{shared[holder]:.1f} s of it are in the enrolment of {names[holder]!r}, and count for nothing there",
+            )
         if not supported:
             warnings.append(
                 f"the calibration data ({calibration.speakers} speakers) cannot support a false-alarm rate of {rate:g} "

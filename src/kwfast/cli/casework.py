@@ -10,7 +10,16 @@ import typer
 import kwfast
 from kwfast.cli.options import Json, pairs
 from kwfast.cli.printing import print_table, printable
-from kwfast.cli.recordings import Channels, Information, Segments, Talkers, WordFiles, sides_of
+from kwfast.cli.recordings import (
+    Channels,
+    EnrolledWords,
+    Information,
+    OfEnrolled,
+    Segments,
+    Talkers,
+    WordFiles,
+    sides_of,
+)
 
 if TYPE_CHECKING:
     from kwfast.casework.result import Result
@@ -73,17 +82,21 @@ def verify(
     source: Annotated[Path, typer.Argument(help="A model, or a watch-list.", metavar="MODEL|LIST")],
     recording: Annotated[Path, typer.Argument(help="The recording in question.")],
     name: Annotated[str | None, typer.Option(help="The listed speaker to compare it with.")] = None,
-    enroll: Annotated[list[Path] | None, typer.Option(help="Or a recording of the known speaker. Repeatable.")] = None,
+    enroll: Annotated[
+        list[Path] | None, typer.Option(help="Or a recording of the known speaker. Repeatable.", metavar="FILE")
+    ] = None,
     words: WordFiles = None,
+    enroll_words: EnrolledWords = None,
     channel: Channels = None,
+    enroll_channel: OfEnrolled = None,
     talker: Talkers = None,
+    enroll_talker: OfEnrolled = None,
     segments: Segments = None,
+    enroll_segments: OfEnrolled = None,
     info: Information = None,
-    enroll_words: WordFiles = None,
-    enroll_channel: Channels = None,
-    enroll_talker: Talkers = None,
-    enroll_segments: Segments = None,
-    enroll_info: Information = None,
+    enroll_info: Annotated[
+        list[str] | None, typer.Option(help="The same for all the --enroll recordings.", metavar="NAME=VALUE")
+    ] = None,
     p_target: Annotated[
         float | None, typer.Option(help="The prior probability of a match. It gives a decision.")
     ] = None,
@@ -95,7 +108,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Say how strongly a recording points to a known speaker, and which words do."""
-    from kwfast.casework.watchlist import KIND
+    from kwfast.casework.watchlist import KIND, Source
     from kwfast.store.files import kind_of
 
     if bool(name) == bool(enroll):
@@ -103,12 +116,12 @@ def verify(
     (test,) = sides_of([recording], words, channel, talker, segments, pairs(info, "--info"))
     if name:
         listed = kwfast.WatchList(source)
-        model, speaker, hashes = listed.model, listed.speaker(name), [each.sha256 for each in listed.sources(name)]
+        model, speaker, sources = listed.model, listed.speaker(name), listed.sources(name)
     else:
         information = pairs(enroll_info, "--enroll-info")
         known = sides_of(enroll or [], enroll_words, enroll_channel, enroll_talker, enroll_segments, information)
         model = kwfast.WatchList(source).model if kind_of(source) == KIND else kwfast.load(source)
-        speaker, hashes = model.enroll(known), [side.sha256() for side in known]
+        speaker, sources = model.enroll(known), list(map(Source.of, known))
     result = model.verify(speaker, test)
     decision: dict[str, Any] = {}
     if p_target is not None:
@@ -123,7 +136,7 @@ def verify(
         record = {
             "model": model.identity,
             "version": kwfast.__version__,
-            "sha256": {"enrolment": hashes, "test": test.sha256()},
+            "inputs": {"enrolment": [each.as_dict() for each in sources], "test": Source.of(test).as_dict()},
         }
         typer.echo(json.dumps(result.as_dict() | decision | record, indent=2))
     else:
@@ -196,6 +209,8 @@ def forget(
     done = kwfast.forget(speaker, paths)
     for path in done.removed_from:
         typer.echo(f"Removed from {path}")
+    for path in done.cleared:
+        typer.echo(f"Deleted the unfinished work in {path}, which might have been theirs")
     for path in done.retrain:
         typer.echo(
             f"{path} was trained on this speaker and still holds their voiceprints: it must be retrained without them."

@@ -44,6 +44,8 @@ def _describe(path: Path) -> dict[str, object]:
 
     if (path / "model.h5").is_file():
         return _describe(path / "model.h5")
+    if (path / "sides.tsv").is_file():
+        raise kwfast.InputError("is a corpus, which `kwfast check` describes", path)
     if path.is_dir():
         store = kwfast.Store(path / "store" if (path / "store").is_dir() else path)
         return {"Store of model": store.model_identity, "Sides": len(store.sides), "Systems": store.systems}

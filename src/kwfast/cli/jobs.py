@@ -27,8 +27,8 @@ def demo(out: Out, threads: Threads = None) -> None:
     from kwfast.corpus.simulate import write_simulated_corpus
 
     corpus, mark = out / "corpus", out / "corpus" / "SIMULATED.txt"
-    if corpus.exists() and not mark.exists() and any(corpus.iterdir()):
-        raise kwfast.InputError("holds files that are not the demo's; choose another --out", corpus)
+    if not mark.exists() and any([*corpus.glob("*"), *out.glob("model.h5"), *out.glob("metrics.json")]):
+        raise kwfast.InputError("holds a corpus or results that are not the demo's; choose another --out", out)
     typer.echo("Simulating voices and channels", err=True)
     corpus.mkdir(parents=True, exist_ok=True)
     mark.write_text("`kwfast demo` simulated these voices. Their error rates say nothing of real speech.\n")
@@ -146,4 +146,6 @@ def _print_results(metrics: dict[str, Any], out: Path) -> None:
     if len(rows) > 1:
         print_table(rows)
         typer.echo(f"\n{metrics['costs']['dcf']}.")
+    for condition, name in metrics["condition_models"].items():
+        typer.echo(f"The condition {condition!r} was scored by a model of its own, {out / name}")
     typer.echo(f"The report is {out / 'report.html'}")

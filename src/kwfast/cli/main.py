@@ -1,5 +1,6 @@
 """The `kwfast` command. Results go to standard output and progress to standard error; bad input exits with 2."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -44,6 +45,7 @@ def _options(
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
     try:
         app(prog_name="kwfast")
     except (KwfastError, OSError) as error:

@@ -12,14 +12,24 @@ Value = TypeVar("Value")
 
 WordFiles = Annotated[
     list[Path] | None,
-    typer.Option(help="Word times: CTM, TextGrid, Whisper JSON or MLF.", show_default="a file beside the recording"),
+    typer.Option(
+        help="Word times: CTM, TextGrid, Whisper JSON or MLF.",
+        metavar="FILE|none",
+        show_default="a file beside the recording",
+    ),
 ]
-Channels = Annotated[list[str] | None, typer.Option(help="A or B, of a stereo recording.", metavar="A|B")]
-Talkers = Annotated[list[str] | None, typer.Option(help="Whose words to take from a diarised transcript.")]
+Channels = Annotated[list[str] | None, typer.Option(help="The channel of a stereo recording.", metavar="A|B")]
+Talkers = Annotated[
+    list[str] | None, typer.Option(help="Whose words to take from a diarised transcript.", metavar="NAME")
+]
 Segments = Annotated[list[str] | None, typer.Option(help="The seconds to keep.", metavar="0-30,45-60")]
 Information = Annotated[
     list[str] | None, typer.Option(help="Side information, such as channel_type=tel. Repeatable.", metavar="NAME=VALUE")
 ]
+
+_SAME = "The same for the --enroll recordings: once for all, or once for each."
+EnrolledWords = Annotated[list[Path] | None, typer.Option(help=_SAME, metavar="FILE|none")]
+OfEnrolled = Annotated[list[str] | None, typer.Option(help=_SAME, metavar="TEXT")]
 
 _FEATURE_SUFFIXES = (".npy", ".htk", ".mfc", ".mfcc")
 
@@ -32,15 +42,17 @@ def sides_of(
     segments: list[str] | None,
     information: dict[str, str],
 ) -> list["kwfast.Side"]:
-    from kwfast.corpus.information import normalise_information
+    from kwfast.corpus.information import check_not_misspelt, normalise_information
+    from kwfast.corpus.side import ARGUMENTS
 
+    check_not_misspelt(information, ARGUMENTS)
     sides = []
     for number, path in enumerate(recordings):
         is_features, spans = path.suffix.lower() in _FEATURE_SUFFIXES, _own(segments, number, recordings, "segments")
         side = kwfast.Side(
             None if is_features else path,
             features=path if is_features else None,
-            words=_own(words, number, recordings, "word times") or _words_beside(path),
+            words=_word_file(_own(words, number, recordings, "word times"), path),
             channel=_own(channels, number, recordings, "channels"),
             talker=_own(talkers, number, recordings, "talkers"),
             segments=None if spans is None else _spans(spans),
@@ -56,13 +68,20 @@ def _own(values: list[Value] | None, number: int, recordings: Sequence[Path], wh
     return values[number % len(values)] if values else None
 
 
-def _words_beside(recording: Path) -> Path | None:
+def _word_file(given: Path | None, recording: Path) -> Path | None:
+    from kwfast.formats.word_times import read_word_times
+
+    if given is not None:
+        return None if str(given) == "none" else given
     found = [
         path for suffix in (".ctm", ".TextGrid", ".json", ".mlf") if (path := recording.with_suffix(suffix)).is_file()
     ]
     if len(found) > 1:
         raise kwfast.InputError(f"has both {found[0].name} and {found[1].name} beside it; name one", recording)
-    return found[0] if found else None
+    try:
+        return found[0] if found and read_word_times(found[0]) is not None else None
+    except kwfast.InputError as error:
+        raise kwfast.InputError(f"{error}. If that file does not hold its word times, give `none` for them") from None
 
 
 def _spans(text: str) -> list[tuple[float, float]]:

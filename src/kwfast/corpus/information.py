@@ -1,6 +1,7 @@
 """What is known about a side beyond its sound: gender, channel type, language, session and the like."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from numbers import Number
 
 from kwfast.errors import InputError
@@ -11,6 +12,13 @@ _SPELLINGS = {
     "channel_type": {"telephone": "tel", "phone": "tel", "phn": "tel", "microphone": "mic"},
     "language": {},
 }
+
+
+def check_not_misspelt(information: Iterable[str], arguments: Iterable[str]) -> None:
+    """Any keyword is side information, so a misspelt argument would otherwise be ignored."""
+    for name in information:
+        if name not in _SPELLINGS and (meant := get_close_matches(name, [*arguments, *_SPELLINGS], 1, 0.85)):
+            raise InputError(f"{name!r} is not side information; did you mean the argument {meant[0]!r}?")
 
 
 def normalise_information(information: Mapping[str, object]) -> dict[str, str]:

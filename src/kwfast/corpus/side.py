@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kwfast.corpus.digests import content_digest, joint_digest
-from kwfast.corpus.information import normalise_information
+from kwfast.corpus.information import check_not_misspelt, normalise_information
 from kwfast.corpus.spans import checked_spans, common_spans, covers, turns
 from kwfast.corpus.words import Words, select_words, talkers_words
 from kwfast.errors import InputError
@@ -21,6 +21,7 @@ from kwfast.formats.transcript import Transcript, Transcripts
 from kwfast.formats.word_times import read_word_times
 
 INPUTS = ("audio", "features", "words", "lattice")
+ARGUMENTS = (*INPUTS, "rate", "channel", "segments", "talker", "start", "end")
 
 
 class Side:
@@ -68,6 +69,7 @@ class Side:
         self.segments = None if segments is None else checked_spans(segments)
         self.talker = None if talker is None else str(talker)
         self.start, self.end = _checked_excerpt(start, end)
+        check_not_misspelt(information, ARGUMENTS)
         self.information: Mapping[str, str] = normalise_information(information)
         if isinstance(self._inputs.get("audio"), np.ndarray):
             self._audio()  # a missing rate or a wrong shape is best refused here

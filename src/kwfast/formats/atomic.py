@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +20,7 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False, durable: b
     carries checksums can do without that wait.
     """
     path = Path(path)
-    temporary = path.with_name(UNFINISHED.replace("*", secrets.token_hex(8)))
+    temporary = path.with_name(_unfinished(path).replace("*", secrets.token_hex(8)))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(mode=0o600 if private else 0o666, exist_ok=False)
@@ -33,3 +34,13 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False, durable: b
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise KwfastError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+def remove_unfinished(path: Path) -> None:
+    """Delete what killed writers of `path` left. The caller must hold the lock that its writers take."""
+    for left in path.parent.glob(_unfinished(path)):
+        left.unlink(missing_ok=True)
+
+
+def _unfinished(path: Path) -> str:
+    return UNFINISHED.replace("*", f"{zlib.crc32(os.fsencode(path.name)):08x}-*")

@@ -44,6 +44,10 @@ class FingerprintIndex:
     def __reduce__(self) -> tuple:
         return FingerprintIndex, (self._fingerprints,)
 
+    @staticmethod
+    def speech(codes: np.ndarray) -> np.ndarray:
+        return (codes & (1 << SPEECH_BIT)) != 0
+
     def matches(self, codes: np.ndarray, *, most: int = sys.maxsize) -> dict[int, Masks]:
         """{position in the index: (shared frames of `codes`, shared frames of that fingerprint)}.
 

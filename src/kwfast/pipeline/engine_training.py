@@ -17,7 +17,7 @@ from kwfast.pipeline.sampling import BackgroundSample, Item
 from kwfast.recipes.settings import System
 from kwfast.store.ragged import Ragged, join
 from kwfast.store.shards import Rows
-from kwfast.systems.cohort import Cohort
+from kwfast.systems.cohort import FEWEST_SCORES, Cohort
 from kwfast.systems.engine import Engine, KnownAudio, scorer_names
 from kwfast.systems.extractors import Means
 from kwfast.systems.heard import FACTS, Heard
@@ -34,7 +34,7 @@ def train_engine(measured: Measurements, background: BackgroundSample) -> Engine
     scorers = {
         name: trainer.scorer(name, recipe.systems[name]) for name in dict.fromkeys(scorer_names(recipe).values())
     }
-    known = known_audio(measured, measured.usable([*background.impostors(), *background.cohort()]))
+    known = known_audio(measured, measured.usable(background.kept()))
     cohorts = {name: train_cohort(measured, background, scorer) for name, scorer in scorers.items()}
     real = [item for item in background.measured() if item.warp == 1]
     novelties = {name: Novelty.fit(values) for name, values in channel_profiles(measured, real).items()}
@@ -49,8 +49,11 @@ def train_cohort(measured: Measurements, background: BackgroundSample, scorer: S
     """Each member is trained against the impostors of other speakers."""
     system, extractors = scorer.system, measured.extractors
     items = [] if system.norm == "none" else measured.usable(background.cohort())
-    if system.norm != "none" and not items:
-        raise InputError(f'norm = "{system.norm}" needs background sides for the cohort, and none has that use')
+    if system.norm != "none" and (len(items) < FEWEST_SCORES or len({i.entry.speaker or i.id for i in items}) < 2):
+        raise InputError(
+            f'norm = "{system.norm}" needs a cohort of {FEWEST_SCORES} or more background sides, '
+            f"from several speakers; it has {len(items)} sides"
+        )
     own: dict[str, list[str]] = {}
     for entry in background.entries:
         if entry.id not in measured.space.skipped:
@@ -133,10 +136,12 @@ class _ScorerTrainer:
         bounds = tuple((columns.start, columns.stop) for columns in parts)
         return VectorScorer(vectoriser, impostors.values, _digests(items), bounds, tuple(machines))
 
-    def _vectors(self, vectoriser: Vectoriser, items: list[Item], *, scaled: bool = True) -> Vectors:
+    def _vectors(self, vectoriser: Vectoriser, items: list[Item], *, scaled: bool = True, spare: int = 0) -> Vectors:
         extractors, units = self.measured.extractors, vectoriser.system.units
         like = vectoriser(extractors, self.measured.heard(items[:1], units))
-        found = Vectors(*(np.empty((len(items), row.shape[1]), row.dtype) for row in (like.values, like.present)))
+        found = Vectors(
+            *(np.empty((len(items) + spare, row.shape[1]), row.dtype) for row in (like.values, like.present))
+        )
 
         def fill(place: slice, heard: Heard) -> None:
             block = vectoriser(extractors, heard) if scaled else vectoriser.unscaled(extractors, heard)[0]
@@ -144,6 +149,17 @@ class _ScorerTrainer:
 
         self.measured.blocks("Making vectors", fill, items, units)
         return found
+
+    def _with_impostors(
+        self, vectoriser: Vectoriser, nap: list[Item], items: list[Item], impostors: Vectors
+    ) -> tuple[list[Item], Vectors]:
+        """NAP's sides and their vectors. Those that are impostors too are not made again."""
+        rows = {item: row for row, item in enumerate(items)}
+        known, new = [item for item in nap if item in rows], [item for item in nap if item not in rows]
+        vectors, chosen = self._vectors(vectoriser, new, spare=len(known)), [rows[item] for item in known]
+        impostors.values.take(chosen, axis=0, out=vectors.values[len(new) :], mode="clip")
+        vectors.present[len(new) :] = impostors.present[chosen]
+        return [*new, *known], vectors
 
     def _directions(
         self,
@@ -159,7 +175,7 @@ class _ScorerTrainer:
             return [np.zeros((0, columns.stop - columns.start), np.float32) for columns in parts]
         chosen = set(nap)
         reused = chosen <= set(items)
-        sides, vectors = (items, impostors) if reused else (nap, self._vectors(vectoriser, nap))
+        sides, vectors = (items, impostors) if reused else self._with_impostors(vectoriser, nap, items, impostors)
         directions = []
         for part, columns in enumerate(parts):
             speakers = np.where(

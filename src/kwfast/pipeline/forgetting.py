@@ -16,32 +16,15 @@ from kwfast.formats.text import PathLike, read_text
 from kwfast.pipeline.workspace import workspace
 from kwfast.store.files import kind_of
 from kwfast.store.index import INDEX, Index, prune, read_index, write_index
-from kwfast.store.records import read_record
 
 
 @dataclass
 class Forgotten:
-    """Where the speaker was removed, and the models that were trained on them. Those must be retrained without."""
+    """What `forget` did. The models in `retrain` hold the speaker's voiceprints until they are retrained without."""
 
     removed_from: list[Path] = field(default_factory=list)
+    cleared: list[Path] = field(default_factory=list)  # folders of unfinished work, which names no speakers
     retrain: list[Path] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Known:
-    digests: np.ndarray
-
-
-@dataclass(frozen=True)
-class _Engine:
-    known: _Known
-
-
-@dataclass(frozen=True)
-class _ModelOutline:
-    """As much of a model's file as says which recordings it holds."""
-
-    engine: _Engine
 
 
 def forget(speaker: str, paths: PathLike | Iterable[PathLike]) -> Forgotten:
@@ -57,45 +40,47 @@ def forget(speaker: str, paths: PathLike | Iterable[PathLike]) -> Forgotten:
         raise InputError("is not a watch-list, a model or the folder of a run", path)
     files |= {path: kind_of(path) for folder in folders for path in sorted(folder.iterdir()) if path.is_file()}
 
-    done, recordings = Forgotten(), set()
+    done = Forgotten()
     for path in [path for path, kind in files.items() if kind == watchlist.KIND]:
         listed = watchlist.WatchList(path)
         files[listed.model_path] = model.KIND
         if speaker in listed:
-            recordings.update(listed.speaker(speaker).enrolments.samples.recordings.values.tolist())
+            recordings = listed.speaker(speaker).enrolments.samples.recordings.values
+            if np.isin(recordings, listed.model.engine.known.digests).any():  # perhaps under another name
+                done.retrain.append(listed.model_path)
             listed.forget(speaker)
             done.removed_from.append(path)
     for folder in (folder for folder in folders if (folder / ".lock").exists() or (folder / "store" / INDEX).exists()):
-        recordings |= _forget_in_run(folder, speaker, done)
-    if not done.removed_from:
-        raise InputError(f"no speaker {speaker!r} is in {', '.join(map(str, given))}")
+        _forget_in_run(folder, speaker, done)
     for path in (path for path, kind in files.items() if kind == model.KIND):
-        if recordings.intersection(read_record(path, model.KIND, _ModelOutline).engine.known.digests.tolist()):
+        if model.speaker_mark(speaker) in model.read_outline(path).trained_on:
             done.retrain.append(path)
     done.retrain = list({path.resolve(): path for path in done.retrain}.values())
+    if done == Forgotten():
+        raise InputError(f"no speaker {speaker!r} is in {', '.join(map(str, given))}")
     return done
 
 
-def _forget_in_run(folder: Path, speaker: str, done: Forgotten) -> set[str]:
-    """Returns the digests of the speaker's recordings. Work that no index accounts for might be theirs, so it goes."""
+def _forget_in_run(folder: Path, speaker: str, done: Forgotten) -> None:
+    """Work that no index accounts for might be theirs, so it goes too."""
     with workspace(folder) as space:
-        space.stages.keep_only(())
-        if not (space.store / INDEX).exists():
-            space.features.keep_only(())
-            prune(space.store, [], set())
-            done.removed_from.append(folder)
-            return set()
-        index = read_index(space.store)
-        own = {id: side for id, side in index.sides.items() if speaker and side.speaker == speaker}
-        rest = index.without(set(own))
+        index = read_index(space.store) if (space.store / INDEX).exists() else Index("", {}, {}, {}, [], [])
+        own = {id for id, side in index.sides.items() if speaker and side.speaker == speaker}
+        rest = index.without(own)
+        features = {key for side in rest.sides.values() for key in side.features}
         if own:
-            _drop_trials(folder, index, set(own))
+            _drop_trials(folder, index, own)
             done.removed_from.append(folder)
-        if any(side.set == "background" for side in own.values()):
-            done.retrain += [path for path in sorted(folder.glob("model*.h5")) if kind_of(path) == model.KIND]
-        space.features.keep_only({key for side in rest.sides.values() for key in side.features})
-        write_index(space.store, rest)  # last, so that a call that is cut short can be repeated
-        return {side.recording for side in own.values()}
+        elif not index.model or space.features.keys() - features:
+            done.cleared.append(folder)
+        else:
+            return
+        space.stages.keep_only(())
+        space.features.keep_only(features)
+        if index.model:
+            write_index(space.store, rest)  # last, so that a call that is cut short can be repeated
+        else:
+            prune(space.store, [], set())
 
 
 def _drop_trials(folder: Path, index: Index, sides: set[str]) -> None:

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 from msgspec.structs import replace
 
 from kwfast.acoustic.units import FEWEST_TOKENS
 from kwfast.corpus.checks import check_corpus
 from kwfast.corpus.corpus import Corpus, Entry
-from kwfast.errors import InputError
+from kwfast.errors import InputError, suggestion
 from kwfast.formats.text import PathLike
-from kwfast.frontend.features import FrontEnd
+from kwfast.frontend.features import FrontEnd, analyse
 from kwfast.pipeline.workspace import Workspace
 from kwfast.recipes.settings import Recipe
 from kwfast.systems.listener import Listener
@@ -55,7 +56,22 @@ def choose_listener(recipe: Recipe, entries: list[Entry]) -> Listener:
         return Listener(None, entries[0].side.open_features().shape[1], frontends, pitch=False)
     wideband = all(entry.side.sample_rate() >= _WIDEBAND_RATE for entry in entries if entry.side.has_audio)
     pitch = any(frontend.pitch for frontend in frontends) or any(u.kind == "ngrams" for u in recipe.units.values())
-    return Listener(recipe.rate or (_WIDEBAND_RATE if wideband else _TELEPHONE_RATE), None, frontends, pitch)
+    rate = recipe.rate or (_WIDEBAND_RATE if wideband else _TELEPHONE_RATE)
+    for name, frontend in recipe.frontends.items():
+        try:
+            analyse(np.zeros(rate // 10, np.float32), rate, [frontend] * (frontend in frontends), pitch=False)
+        except InputError as error:
+            raise InputError(f"frontends.{name} does not suit audio at {rate} Hz: {error}") from None
+    return Listener(rate, None, frontends, pitch)
+
+
+def check_classes(recipe: Recipe, entries: list[Entry]) -> None:
+    """A fusion's own classes must be columns that some side has."""
+    known = sorted({column for entry in entries for column in entry.side.information})
+    for name, fusion in recipe.fusions.items():
+        for column in fusion.classes if isinstance(fusion.classes, tuple) else ():
+            if column not in known:
+                raise InputError(f"fusions.{name}.classes: no side has a {column!r}{suggestion(column, known)}")
 
 
 def check_sides(space: Workspace, listener: Listener, entries: Iterable[Entry]) -> None:

@@ -1,7 +1,7 @@
 """Measuring sides into the store, once, and reading them back a block at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
@@ -29,11 +29,10 @@ class Measurements:
     def __init__(self, space: Workspace, listener: Listener, extractors: dict[str, Extractor], parts: Parts) -> None:
         self.space, self.listener, self.extractors, self.parts = space, listener, extractors, parts
         self.keys: dict[Item, str] = {}
+        makers = {name: (units, name in parts and parts[name].digest) for name, units in extractors.items()}
         self.tables = {
-            name: Table(
-                space.store / identity(__version__, listener.rate, extractor, name in parts and parts[name].digest)
-            )
-            for name, extractor in [(FACTS, None), *extractors.items()]
+            name: Table(space.store / identity(__version__, listener.rate, maker))
+            for name, maker in {FACTS: listener.settings, **makers}.items()
         }
 
     def ensure(self, items: Iterable[Item]) -> None:
@@ -86,7 +85,7 @@ class Measurements:
             Path(str(error.path)).unlink(missing_ok=True)
             raise DamagedFileError(f"{error}; it was removed, and running again remakes it") from None
 
-        @cache
+        @lru_cache(maxsize=2)
         def recording(number: int) -> Recording:
             return _variant(self.listener.hear(sides[number], items[number].id, self.space.features), items[number])
 

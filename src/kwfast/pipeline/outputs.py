@@ -1,8 +1,9 @@
 """What a job leaves for its user: score tables, submissions, metrics and the report."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -127,12 +128,20 @@ def with_side_information(corpus: Corpus, protocol: Protocol) -> pl.DataFrame:
 
 
 def write_outputs(
-    space: Workspace, corpus: Corpus, model: Model, scored: list[Scored], keywords: list[KeywordRow]
-) -> dict[str, Any]:
+    space: Workspace,
+    corpus: Corpus,
+    model: Model,
+    scored: list[Scored],
+    keywords: list[KeywordRow],
+    overridden: list[str],
+) -> tuple[dict[str, Any], list[Path]]:
+    """Returns the metrics, and the files of scores that were written."""
+    written = []
     scored = sorted(scored, key=lambda each: (list(corpus.conditions).index(each.condition), each.set))
     metrics: dict[str, Any] = {
         "version": __version__,
         "model": model.identity,
+        "condition_models": {name: file_name("model", name, "h5") for name in overridden},
         "recipe": model.recipe.name,
         "keywords": model.keywords,
         "costs": asdict(SRE08_COSTS) | {"dcf": SRE08_COSTS.convention},
@@ -140,16 +149,16 @@ def write_outputs(
         "conditions": {},
     }
     for each in scored:
-        table = each.trials.select("model", "side", "llr", *(pl.selectors.by_name(name) for name in each.systems))
-        write_scores(space.folder / "scores" / file_name(each.condition, each.set, "tsv"), table)
-        _write_submissions(space, each)
+        table = each.trials.select("model", "side", "llr", *each.systems)
+        write_scores(path := space.folder / "scores" / file_name(each.condition, each.set, "tsv"), table)
+        written += [path, *_write_submissions(space, each)]
         metrics["conditions"].setdefault(each.condition, {})[each.set] = each.metrics()
     write_skipped(space)
     with replacing(space.folder / "metrics.json") as temporary:
         temporary.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     facts = model.description | ({"Skipped": f"{len(space.skipped):,} sides"} if space.skipped else {})
     write_report(space.folder / "report.html", [each.section() for each in scored if len(each.trials)], keywords, facts)
-    return metrics
+    return metrics, written
 
 
 def write_skipped(space: Workspace) -> None:
@@ -161,22 +170,24 @@ def write_skipped(space: Workspace) -> None:
         path.unlink(missing_ok=True)
 
 
-def _write_submissions(space: Workspace, scored: Scored) -> None:
+def _write_submissions(space: Workspace, scored: Scored) -> Iterator[Path]:
     """Each named fusion as a table of scores and, where trials have what NIST's format needs, as a submission."""
     if not scored.submissions:
         return
     name, trials = (scored.condition, scored.set), scored.trials.select("model", "side", sex="gender")
     columns = {fusion: llr for fusion, (_, llr) in scored.submissions.items()}
-    write_scores(space.folder / "fusions" / file_name(*name, "tsv"), trials.drop("sex").with_columns(**columns))
+    write_scores(path := space.folder / "fusions" / file_name(*name, "tsv"), trials.drop("sex").with_columns(**columns))
+    yield path
     fit = pl.col("sex").is_in(["m", "f"]).fill_null(False) & ~(pl.col("model") + pl.col("side")).str.contains(r"\s")
     if not trials.select(fit.all()).item():
         space.workers.say(f"No submissions for {' '.join(name)}: they need every gender, and ids without spaces")
         return
     for fusion, (settings, llr) in scored.submissions.items():
         write_submission(
-            space.folder / "fusions" / file_name(*name, fusion, "txt"),
+            path := space.folder / "fusions" / file_name(*name, fusion, "txt"),
             trials.with_columns(llr=llr),
             train_condition=settings.nist[0],
             test_condition=settings.nist[1],
             threshold=SRE08_COSTS.threshold,
         )
+        yield path

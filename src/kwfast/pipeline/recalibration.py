@@ -9,7 +9,7 @@ import polars as pl
 
 from kwfast.casework.calibration import Calibration
 from kwfast.casework.fusers import FEWEST_SPEAKERS
-from kwfast.casework.model import Model
+from kwfast.casework.model import Model, speaker_mark
 from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError
 from kwfast.evaluation.report import Section, write_report
@@ -18,6 +18,7 @@ from kwfast.pipeline.engine_training import channel_profiles, known_audio, train
 from kwfast.pipeline.intake import Checked, CorpusLike, check_sides, usable
 from kwfast.pipeline.measurements import Measurements
 from kwfast.pipeline.outputs import OUT_OF_FOLD_NOTE, with_side_information, write_skipped
+from kwfast.pipeline.results_folder import MODEL, check_for_recalibration
 from kwfast.pipeline.sampling import BackgroundSample, items_of
 from kwfast.pipeline.scoring import score_lists
 from kwfast.pipeline.training import describe_calibration
@@ -42,6 +43,7 @@ def calibrate(
     Each half of its speakers is scored with the other half as the cohort. The folder `out` gets the new model.h5 and
     report.html. Speakers enrolled with the old model work with the new one, unless the recipe uses Z- or S-norm.
     """
+    check_for_recalibration(Path(out))
     checked = Checked.of(corpus, skip_bad)
     with workspace(None, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
         space.skipped.update(checked.skipped)
@@ -65,7 +67,8 @@ def calibrate(
         found, labels = join(comparisons), label(lists)
         calibration = Calibration.fit(model.recipe, found, labels)
         description = model.contents.description | {"Calibration": describe_calibration(labels, "reference")}
-        refitted = Model.of(_refitted(measured, model.engine, entries), calibration, description, model.parts)
+        marks = [*model.contents.trained_on, *(speaker_mark(entry.speaker) for entry in entries if entry.speaker)]
+        refitted = Model.of(_refitted(measured, model.engine, entries), calibration, description, marks, model.parts)
 
         held_out = calibration.out_of_fold(model.recipe, found, labels)
         llr, note = (calibration.llr(found), "") if held_out is None else (held_out, OUT_OF_FOLD_NOTE)
@@ -82,7 +85,7 @@ def calibrate(
             )
             for size in np.unique(sizes)
         ]
-        refitted.save(Path(out, "model.h5"))
+        refitted.save(Path(out, MODEL))
         write_report(Path(out, "report.html"), sections, [], refitted.description)
         write_skipped(replace(space, folder=Path(out)))
         return refitted

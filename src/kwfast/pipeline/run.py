@@ -1,8 +1,8 @@
 """The whole job: train, score every condition, and report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ from kwfast.casework.model import Model
 from kwfast.corpus.corpus import Corpus
 from kwfast.errors import InputError, suggestion
 from kwfast.formats.text import PathLike
-from kwfast.pipeline.indexing import index_store
 from kwfast.pipeline.intake import Checked, CorpusLike, check_sides, usable
 from kwfast.pipeline.keyword_worth import keyword_rows
 from kwfast.pipeline.measurements import Measurements
 from kwfast.pipeline.outputs import Scored, file_name, write_outputs
+from kwfast.pipeline.results_folder import check_for_run, check_for_scores, settle
 from kwfast.pipeline.sampling import items_of
 from kwfast.pipeline.scoring import score_lists
 from kwfast.pipeline.training import Trained, prepare, train_model
@@ -45,28 +45,29 @@ def run(
     gathered, checked = gather_parts(loaded, parts), Checked.of(corpus, skip_bad)
     whole = checked.corpus
     for name in loaded.conditions.keys() - whole.conditions.keys():
-        raise InputError(
-            f"the recipe overrides the condition {name!r}, which the corpus lacks{suggestion(name, whole.conditions)}"
-        )
+        hint = suggestion(name, whole.conditions)
+        raise InputError(f"the recipe overrides the condition {name!r}, which the corpus lacks{hint}")
     with workspace(out, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
+        check_for_run(space.folder)
         space.skipped.update(checked.skipped)
         trained: dict[str, Trained] = {}
         scored: list[Scored] = []
         for override in ("", *loaded.conditions):
-            own = for_condition(loaded, override)
-            trained[override] = train_model(prepare(space, whole, own, gathered, whole.select()))
-            conditions = (
-                [override] if override else [name for name in whole.conditions if name not in loaded.conditions]
+            own, usual = (
+                for_condition(loaded, override),
+                [name for name in whole.conditions if name not in loaded.conditions],
             )
-            scored += _score_conditions(trained[override], whole, conditions, tuple(own.systems))
-        main = trained[""]
-        lists = [trials for trials in main.prepared.lists if len(trials.tests)]
-        keywords = keyword_rows(main.prepared.measured, main.model, main.prepared.background.models(), lists[0])
+            trained[override] = train_model(prepare(space, whole, own, gathered, whole.select()))
+            scored += _score_conditions(trained[override], whole, [override] if override else usual, tuple(own.systems))
 
-        for override, each in trained.items():
-            each.model.save(Path(out, file_name("model", override, "h5")))
-        index_store(space, whole, main.model, [each.prepared.measured for each in trained.values()])
-        return write_outputs(space, whole, main.model, scored, keywords)
+        models = {space.folder / file_name("model", name, "h5"): each.model for name, each in trained.items()}
+        main, prepared = trained[""].model, trained[""].prepared
+        with space.workers.meanwhile(lambda: list(map(Model.save, models.values(), models))):
+            trials = next(trials for trials in prepared.lists if len(trials.tests))
+            keywords = keyword_rows(prepared.measured, main, prepared.background.models(), trials)
+            metrics, written = write_outputs(space, whole, main, scored, keywords, list(loaded.conditions))
+        settle(space, whole, main, [each.prepared.measured for each in trained.values()], [*models, *written])
+        return metrics
 
 
 def score(
@@ -86,33 +87,34 @@ def score(
         raise InputError("the corpus has no trials: they go in conditions/NAME/SET.trials.tsv")
     with workspace(out, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
         space.skipped.update(checked.skipped)
+        check_for_scores(space.folder, model)
         entries = [*whole.select("dev"), *whole.select("eval")]
         check_sides(space, model.engine.listener, entries)
         measured = Measurements(space, model.engine.listener, model.engine.extractors, model.parts)
         measured.ensure(items_of(usable(space, entries)))
         scored = list(_score(measured, model, whole, wanted, tuple(model.recipe.systems)))
-        index_store(space, whole, model, [measured])
-        return write_outputs(space, whole, model, scored, [])
+        metrics, written = write_outputs(space, whole, model, scored, [], [])
+        settle(space, whole, model, [measured], written)
+        return metrics
 
 
 def _score_conditions(
     trained: Trained, corpus: Corpus, conditions: list[str], columns: tuple[str, ...]
-) -> Iterator[Scored]:
+) -> list[Scored]:
     """Calibration has scored the dev lists already, and can say how they do out of fold."""
     model, prepared = trained.model, trained.prepared
-    done: Mapping[str, int] = {
-        name: number for number, name in enumerate(prepared.plan.protocols) if name in conditions
-    }
-    if done:
-        held_out = model.calibration.out_of_fold(model.recipe, trained.found, trained.labels)
-        for name, number in done.items():
-            trials = np.flatnonzero(trained.labels.lists == number)
-            found, llr = take(trained.found, trials), None if held_out is None else held_out[trials]
-            yield Scored.of(name, "dev", corpus, prepared.lists[number], model, found, columns, llr)
+    done = {name: number for number, name in enumerate(prepared.plan.protocols) if name in conditions}
     wanted = [
         (name, each) for name in conditions for each in corpus.conditions[name] if each != "dev" or name not in done
     ]
-    yield from _score(prepared.measured, model, corpus, wanted, columns)
+    fold = partial(model.calibration.out_of_fold, model.recipe, trained.found, trained.labels)
+    with prepared.measured.space.workers.meanwhile(fold if done else lambda: None) as folding:
+        scored = list(_score(prepared.measured, model, corpus, wanted, columns))
+    for name, number in done.items():
+        trials, held_out = np.flatnonzero(trained.labels.lists == number), folding.result()
+        found, llr = take(trained.found, trials), None if held_out is None else held_out[trials]
+        scored.append(Scored.of(name, "dev", corpus, prepared.lists[number], model, found, columns, llr))
+    return scored
 
 
 def _score(

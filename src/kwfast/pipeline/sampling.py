@@ -95,7 +95,11 @@ class BackgroundSample:
         repeated = chain.from_iterable(group[:most] for group in by_speaker(items) if len(group) > 1)
         return in_file_order(self._filled(list(islice(repeated, cap)), cap))
 
+    def kept(self) -> list[Item]:
+        """The sides that a model remembers: the impostors and the cohort, or else a few that trained its HMMs."""
+        return [*self.impostors(), *self.cohort()] or self.models()[: self.recipe.background.cohort]
+
     def measured(self) -> list[Item]:
         """All that the back ends need."""
         naps = (items for system in self.recipe.systems.values() for items in self.nap(system))
-        return list(dict.fromkeys(chain(self.impostors(), self.cohort(), *naps)))
+        return list(dict.fromkeys(chain(self.kept(), *naps)))

@@ -9,7 +9,7 @@ import numpy as np
 from kwfast.pipeline.measurements import BLOCK, Measurements, block_size
 from kwfast.pipeline.sampling import Item
 from kwfast.pipeline.trial_lists import TrialList
-from kwfast.store.ragged import join, merged, take
+from kwfast.store.ragged import join
 from kwfast.store.records import identity
 from kwfast.systems.comparison import Comparison, cases, in_order
 from kwfast.systems.engine import Engine
@@ -59,8 +59,8 @@ def _bytes_a_model(engine: Engine) -> int:
 
 def samples_of(measured: Measurements, engine: Engine, models: Sequence[Model]) -> Samples:
     numbers = {item: number for number, item in enumerate(dict.fromkeys(item for model in models for item in model))}
-    samples = engine.samples(measured.heard(list(numbers)))
-    return merged(take(samples, [numbers[item] for model in models for item in model]), list(map(len, models)))
+    groups = [[numbers[item] for item in model] for model in models]
+    return engine.speakers(engine.samples(measured.heard(list(numbers))), groups)
 
 
 def _score_block(
@@ -80,7 +80,7 @@ def _score_block(
     ends = np.cumsum(list(map(len, models)))
     chunks = np.split(np.arange(len(models)), np.flatnonzero(np.diff((ends - 1) // block_size(int(ends[-1])))) + 1)
     enrolments = join(workers.map("Training models", enrol, chunks))
-    _ = enrolments.audio, enrolments.summary  # once, not in every thread
+    _ = enrolments.index(engine.listener.index), enrolments.summary  # once, not in every thread
     needed, tests = np.unique(tests, return_inverse=True)
     order = np.argsort(tests, kind="stable")
     firsts = np.searchsorted(tests[order], np.arange(len(needed) + 1))

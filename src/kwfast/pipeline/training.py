@@ -10,13 +10,22 @@ from kwfast import __version__
 from kwfast.acoustic.units import FEWEST_TOKENS
 from kwfast.casework.calibration import Calibration
 from kwfast.casework.fusers import Labels
-from kwfast.casework.model import Model
+from kwfast.casework.model import Model, speaker_mark
 from kwfast.corpus.corpus import Corpus, Entry
 from kwfast.errors import InputError
 from kwfast.formats.text import PathLike
 from kwfast.pipeline.engine_training import train_engine
 from kwfast.pipeline.extractor_training import ExtractorTrainer
-from kwfast.pipeline.intake import Checked, CorpusLike, check_sides, choose_listener, for_features, usable, with_units
+from kwfast.pipeline.intake import (
+    Checked,
+    CorpusLike,
+    check_classes,
+    check_sides,
+    choose_listener,
+    for_features,
+    usable,
+    with_units,
+)
 from kwfast.pipeline.measurements import Measurements
 from kwfast.pipeline.sampling import BackgroundSample, items_of
 from kwfast.pipeline.scoring import score_lists
@@ -84,9 +93,10 @@ def prepare(space: Workspace, corpus: Corpus, recipe: Recipe, parts: Parts, othe
     """Train the extractors, and measure the sides that training and calibration need, and any `others`."""
     if not usable(space, corpus.select("background")):
         raise InputError("the corpus has no usable background sides: give some the set `background`")
-    listener = choose_listener(recipe, usable(space, corpus.select()))
+    listener = choose_listener(recipe, fitted := usable(space, [*corpus.select("background"), *corpus.select("dev")]))
+    check_classes(recipe, fitted)
     recipe = recipe if listener.rate else for_features(recipe)
-    check_sides(space, listener, [*corpus.select("background"), *corpus.select("dev"), *others])
+    check_sides(space, listener, [*fitted, *others])
     plan = CalibrationPlan.of(corpus, *(usable(space, corpus.select(name)) for name in ("background", "dev")))
     if not (sides := BackgroundSample(recipe, plan.background).models()):
         raise InputError("no background side has the use `models`, so nothing can be trained")
@@ -119,7 +129,8 @@ def train_model(prepared: Prepared) -> Trained:
     description = _describe(engine, usable(measured.space, [*plan.background, *plan.held_out]))
     description["Calibration"] = describe_calibration(labels, "held-out background" if plan.held_out else "dev")
     description |= _replaced_keywords(measured, recipe)
-    return Trained(Model.of(engine, calibration, description, measured.parts), prepared, found, labels)
+    marks = (speaker_mark(entry.speaker) for entry in (*plan.background, *plan.held_out) if entry.speaker)
+    return Trained(Model.of(engine, calibration, description, marks, measured.parts), prepared, found, labels)
 
 
 def describe_calibration(labels: Labels, whose: str) -> str:

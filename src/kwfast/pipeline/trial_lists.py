@@ -85,7 +85,8 @@ class CalibrationPlan:
         sizes = {len(sides) for protocol in protocols for sides in protocol.enrolments.values()}
         pool = [item.entry for group in by_speaker(items_of(entries.values())) for item in group[:20]][:_MOST_SIDES]
         single = make_protocol(pool, 1, max_models=_MOST_MODELS, max_trials=_MOST_TRIALS)
-        enough = any(protocol.trials["is_target"].sum() >= 10 * FEWEST_SPEAKERS for protocol in protocols)
+        labels = [protocol.trials["is_target"] for protocol in protocols]
+        enough = any(min(each.sum(), (~each).sum()) >= 10 * FEWEST_SPEAKERS for each in labels)
         for size in _ENROLMENT_SIZES:
             if not enough or not any(size <= found < 2 * size for found in sizes):
                 protocols.append(make_protocol(pool, size, max_models=_MOST_MODELS, max_trials=_MOST_TRIALS))

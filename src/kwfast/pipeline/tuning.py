@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
 from kwfast.backend.combiners import Combiner
+from kwfast.errors import InputError
 from kwfast.evaluation.metrics import measure
 from kwfast.formats.text import PathLike
 from kwfast.pipeline.engine_training import train_engine
@@ -53,6 +55,8 @@ def tune(
 
     Give a run's folder as `work` to use the statistics that it stored. Other arguments are those of `train`.
     """
+    if Path(out).suffix.lower() != ".toml":
+        raise InputError("a recipe's name must end in .toml", out)
     loaded = load_recipe(recipe)
     gathered, checked = gather_parts(loaded, parts), Checked.of(corpus, skip_bad)
     systems, before, after = dict(loaded.systems), {}, {}

@@ -1,7 +1,7 @@
 """Where work runs: this process's threads, and any executor that the user brings, such as Dask's."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -47,6 +47,16 @@ class Workers:
             finally:
                 for future in futures:
                     future.cancel()
+
+    @contextmanager
+    def meanwhile(self, function: Callable[[], Result]) -> Iterator[Future[Result]]:
+        """Do one serial job during the block, to fill the gaps that it leaves; with one thread, before it."""
+        with ThreadPoolExecutor(1) as spare:
+            future = spare.submit(function)
+            if self.threads == 1:
+                future.result()
+            yield future
+            future.result()
 
     def large_products(self) -> AbstractContextManager[object]:
         """Give BLAS every thread. Elsewhere it has one: on small products its threads only spin."""

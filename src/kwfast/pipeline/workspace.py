@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from kwfast.errors import InputError
-from kwfast.formats.atomic import UNFINISHED
+from kwfast.formats.atomic import UNFINISHED, remove_unfinished
 from kwfast.formats.text import PathLike
 from kwfast.pipeline.workers import Workers, working
 from kwfast.store.cache import Cache
@@ -67,7 +67,9 @@ def workspace(
         path = Path(stack.enter_context(TemporaryDirectory(prefix="kwfast-")) if folder is None else folder).absolute()
         workers = stack.enter_context(working(n_threads, executor, progress))
         stack.enter_context(locked(path / ".lock", lambda: workers.say(f"Waiting for another job in {folder}")))
-        for pattern in (UNFINISHED, *(f"{part}/**/{UNFINISHED}" for part in ("store", "cache", "scores", "fusions"))):
-            for left_by_a_kill in path.glob(pattern):
+        for name in ("model.h5", "metrics.json", "report.html", "skipped.tsv"):  # a watch-list here has its own lock
+            remove_unfinished(path / name)
+        for part in ("store", "cache", "scores", "fusions"):
+            for left_by_a_kill in path.glob(f"{part}/**/{UNFINISHED}"):
                 left_by_a_kill.unlink(missing_ok=True)
         yield Workspace(path, workers, skip_bad, keeps_stages=folder is not None)

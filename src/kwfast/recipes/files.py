@@ -1,5 +1,6 @@
 """Reading, checking and writing recipes."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
@@ -18,18 +19,7 @@ RecipeLike = Recipe | Mapping[str, Any] | PathLike
 
 SHIPPED = ("default", "boakye2004", "icsi2008")
 _MOST_BYTES = 2**20
-_TAKEN_COLUMNS = (
-    "model",
-    "side",
-    "llr",
-    "is_target",
-    "gender",
-    "channel",
-    "model_speaker",
-    "test_speaker",
-    "llr_out_of_fold",
-    "",
-)
+_TAKEN_COLUMNS = re.compile("model|side|llr|llr_out_of_fold|is_target|gender|channel|model_speaker|test_speaker")
 
 
 def load_recipe(recipe: RecipeLike = "default") -> Recipe:
@@ -89,6 +79,10 @@ def _checked(table: Mapping[str, Any]) -> Recipe:
         _check_name("extends", base, SHIPPED)
         table = _merged(_shipped(base), table)
     recipe: Recipe = _convert(table, Recipe, "")
+    for kind in ("frontends", "units", "systems", "fusions"):
+        for name in getattr(recipe, kind):
+            if not re.fullmatch(r"\w[\w+-]*", name):
+                raise InputError(f"{kind}: a name has letters, digits, _, + and - only, unlike {name!r}")
     if not recipe.systems:
         raise InputError('the recipe has no systems; add some, or start from a shipped one with extends = "default"')
     for name, system in recipe.systems.items():
@@ -160,7 +154,7 @@ def _checked_units(name: str, units: Units, recipe: Recipe) -> Units:
 
 
 def _check_system(name: str, system: System, recipe: Recipe) -> None:
-    if name.casefold() in _TAKEN_COLUMNS:
+    if _TAKEN_COLUMNS.fullmatch(name.casefold()):
         raise InputError(f"systems.{name}: score tables use that name for something else")
     _check_names(f"systems.{name}.units", system.units, recipe.units)
     units = [recipe.units[name] for name in system.units]

@@ -8,6 +8,7 @@ from kwfast.frontend.features import FrontEnd
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
+Word = Annotated[str, Meta(pattern=r"^\S+$")]
 Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 
 
@@ -53,7 +54,7 @@ class Fusion(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     systems: tuple[str, ...] = ()  # all
     classes: Literal["12", "4"] | tuple[str, ...] = ()
-    nist: tuple[str, str] = ("short2", "short3")  # the training and test conditions that a submission names
+    nist: tuple[Word, Word] = ("short2", "short3")  # the training and test conditions that a submission names
 
 
 class Background(Struct, frozen=True, kw_only=True, omit_defaults=True):

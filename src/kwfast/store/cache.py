@@ -36,9 +36,11 @@ class Cache:
         return record
 
     def keep_only(self, keys: Collection[str]) -> None:
-        for path in self.folder.glob(IDENTITY_PATTERN):
-            if path.name not in keys:
-                path.unlink()
+        for key in self.keys() - set(keys):
+            (self.folder / key).unlink()
+
+    def keys(self) -> set[str]:
+        return {path.name for path in self.folder.glob(IDENTITY_PATTERN)}
 
 
 def _checksum(content: bytes | memoryview) -> bytes:

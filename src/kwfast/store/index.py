@@ -24,8 +24,6 @@ class Indexed:
     """A side, and everything that the folder holds of it."""
 
     speaker: str
-    set: str
-    recording: str  # its digest
     key: str  # of its rows; empty if it was skipped
     variants: list[str]  # the keys of the rows of its warped copies and excerpts
     features: list[str]  # its entries in the cache
@@ -51,6 +49,7 @@ class Index:
     units: dict[str, StoredUnits]
     systems: dict[str, StoredSystem]
     tables: list[str]  # all that are in use
+    outputs: list[str]  # the files that the job wrote beside the store
 
     def without(self, sides: set[str]) -> Self:
         return replace(self, sides={id: side for id, side in self.sides.items() if id not in sides})

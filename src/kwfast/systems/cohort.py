@@ -9,7 +9,7 @@ import numpy as np
 from kwfast.backend.machine import Planes
 from kwfast.systems.scorers import Extractors, Probes, Scorer
 
-_FEWEST_SCORES = 3  # of the cohort, to give a spread
+FEWEST_SCORES = 3  # of the cohort, to give a spread
 
 
 @dataclass(frozen=True)
@@ -70,4 +70,4 @@ def _spread(scores: np.ndarray) -> np.ndarray:
     counts = np.maximum(known.sum(axis=1), 1)
     means = np.nansum(scores, axis=1) / counts
     deviations = np.sqrt(np.nansum((scores - means[:, None]) ** 2, axis=1) / counts)
-    return np.stack([means, np.where((counts >= _FEWEST_SCORES) & (deviations > 0), deviations, np.nan)], axis=1)
+    return np.stack([means, np.where((counts >= FEWEST_SCORES) & (deviations > 0), deviations, np.nan)], axis=1)

@@ -132,15 +132,10 @@ def _shared_cuts(
     engine: Engine, enrolments: Enrolments, heard: Heard, side: int, wanted: np.ndarray
 ) -> dict[int, np.ndarray]:
     """For each wanted target that shares audio with a test side, the frames to cut from that side."""
-    cuts = {}
-    if engine.listener.rate:
-        found = enrolments.audio.matches(engine.fingerprint(heard, side))
-        for target in found.keys() & wanted.tolist():
-            starts, ends = runs(mask := found[target][0])
-            cuts[target] = covered(starts // _GRAIN * _GRAIN, -(-ends // _GRAIN) * _GRAIN, len(mask))
-    else:  # features have no fingerprint, so only the very same recording is found
-        for target in set(enrolments.holders.get(heard.digests[side], ())).intersection(wanted.tolist()):
-            cuts[target] = np.ones(len(heard.recording(side).speech), bool)
+    cuts, found = {}, enrolments.index(engine.listener.index).matches(heard.recording(side).fingerprint)
+    for target in found.keys() & wanted.tolist() if found else ():
+        starts, ends = runs(mask := found[target][0])
+        cuts[target] = covered(starts // _GRAIN * _GRAIN, -(-ends // _GRAIN) * _GRAIN, len(mask))
     return cuts
 
 

@@ -1,7 +1,7 @@
 """Everything trained on the background: it enrols measured sides and gives the raw scores of trials."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kwfast.backend.machine import Delegate, call_here
 from kwfast.frontend.fingerprint import FingerprintIndex
 from kwfast.recipes.settings import Recipe
-from kwfast.store.ragged import Ragged
+from kwfast.store.ragged import Ragged, merged, take
 from kwfast.store.shards import Rows
 from kwfast.systems.cohort import Cohort
 from kwfast.systems.enrolments import Enrolments, Samples
@@ -23,6 +23,7 @@ from kwfast.systems.scorers import Scorer
 from kwfast.systems.trial_classes import is_english
 
 _COPY_SHARE = 0.5  # of both recordings' speech; less than this in common is a greeting, not a copy
+_SAME_SHARE = 0.8  # of a side's speech, for it to add nothing to an enrolment
 _PAPER_COLUMNS = ("gender", "channel_type", "language")
 
 
@@ -75,9 +76,6 @@ class Engine:
                 facts[f"fit {name}"] = np.where(extractor.present(rows), rows["fit_0"], np.nan)
         return facts
 
-    def fingerprint(self, heard: Heard, side: int) -> np.ndarray:
-        return heard.recording(side).fingerprint if self.listener.rate else np.zeros(0, np.uint32)
-
     def own_recordings(self, heard: Heard) -> list[np.ndarray]:
         """For each side, the digests of its recording and of the copies of it in the background."""
         own = [[digest] for digest in heard.digests]
@@ -99,8 +97,24 @@ class Engine:
             {name: Ragged.sized(values, each) for name, values in (self.facts(heard) | heard.profiles).items()},
             Ragged.sized(np.array(information), each),
             Ragged.of(self.own_recordings(heard)),
-            Ragged.of([self.fingerprint(heard, side) for side in range(len(heard))]),
+            Ragged.of([heard.recording(side).fingerprint for side in range(len(heard))]),
         )
+
+    def speakers(self, samples: Samples, groups: Sequence[Sequence[int]]) -> Samples:
+        """A member for each group of members. A copy of an earlier one in its group, in any encoding, is dropped."""
+        kept = [
+            [member for member, new in zip(group, self._new(samples, group), strict=True) if new] for group in groups
+        ]
+        return merged(take(samples, [member for group in kept for member in group]), list(map(len, kept)))
+
+    def _new(self, samples: Samples, group: Sequence[int]) -> Iterator[bool]:
+        yield True
+        if len(group) > 1:
+            index = self.listener.index(samples.fingerprints[member] for member in group[:-1])
+            for place, member in enumerate(group[1:], 1):
+                speech, found = index.speech(codes := samples.fingerprints[member]), index.matches(codes)
+                shared = [np.count_nonzero(found[earlier][0] & speech) for earlier in found if earlier < place]
+                yield bool(max(shared, default=0) <= _SAME_SHARE * np.count_nonzero(speech))
 
     def enrol(self, samples: Samples, without: Sequence[str] = (), delegate: Delegate = call_here) -> Enrolments:
         """Train each member. Its own recordings, and those in `without`, are left out of the impostors."""

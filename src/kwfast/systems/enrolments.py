@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from kwfast.backend.machine import Planes
-from kwfast.frontend.fingerprint import FingerprintIndex
 from kwfast.store.ragged import Ragged
+from kwfast.systems.listener import Index
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,11 @@ class Enrolments:
     def __len__(self) -> int:
         return len(self.samples.information)
 
-    @cached_property
-    def audio(self) -> FingerprintIndex:
-        return FingerprintIndex([self.samples.fingerprints[speaker] for speaker in range(len(self))])
-
-    @cached_property
-    def holders(self) -> dict[str, list[int]]:
-        """The speakers enrolled on each recording."""
-        holders: dict[str, list[int]] = {}
-        for speaker in range(len(self)):
-            for digest in self.samples.recordings[speaker].tolist():
-                holders.setdefault(digest, []).append(speaker)
-        return holders
+    def index(self, kind: type[Index]) -> Index:
+        """Of the speakers' fingerprints, built once."""
+        if "_index" not in vars(self):
+            vars(self)["_index"] = kind(self.samples.fingerprints[speaker] for speaker in range(len(self)))
+        return vars(self)["_index"]
 
     @cached_property
     def kinds(self) -> tuple[list[list[dict[str, str]]], np.ndarray]:

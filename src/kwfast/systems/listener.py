@@ -12,6 +12,8 @@ from kwfast.corpus.side import Side
 from kwfast.corpus.words import Words
 from kwfast.errors import InputError
 from kwfast.frontend.features import Analysis, FrontEnd, analyse, span_mask
+from kwfast.frontend.fingerprint import FingerprintIndex
+from kwfast.frontend.frame_hashes import FrameIndex, frame_hashes
 from kwfast.frontend.normalise import normalise
 from kwfast.frontend.profile import channel_profile
 from kwfast.frontend.quality import words_fit
@@ -20,6 +22,7 @@ from kwfast.frontend.speech import covered
 from kwfast.store.cache import Cache
 from kwfast.store.records import identity
 
+Index = FingerprintIndex | FrameIndex
 Note = TypeVar("Note")
 
 
@@ -47,7 +50,7 @@ class Recording:
 
     @property
     def fingerprint(self) -> np.ndarray:
-        return self.source.fingerprint if isinstance(self.source, Analysis) else np.zeros(0, np.uint32)
+        return self.source.fingerprint if isinstance(self.source, Analysis) else frame_hashes(self.source, self.speech)
 
     @property
     def profile(self) -> dict[str, np.ndarray]:
@@ -93,9 +96,18 @@ class Listener:
     frontends: tuple[FrontEnd, ...]
     pitch: bool
 
+    @property
+    def settings(self) -> tuple:
+        """All that an analysis depends on."""
+        return self.rate, sorted({frontend.spectrum for frontend in self.frontends}), self.pitch
+
+    @property
+    def index(self) -> type[Index]:
+        """What finds the frames that its recordings' fingerprints share."""
+        return FingerprintIndex if self.rate else FrameIndex
+
     def cache_key(self, side: Side) -> str:
-        spectra = sorted({frontend.spectrum for frontend in self.frontends})
-        return identity(side.recording_digest(), side.kept_spans(), self.rate, spectra, self.pitch)
+        return identity(side.recording_digest(), side.kept_spans(), self.settings)
 
     def check(self, side: Side) -> None:
         """Refuse a side that this model cannot take, without decoding it."""
@@ -106,7 +118,10 @@ class Listener:
         if self.rate is not None and not side.has_audio:
             raise InputError(f"{side.name} has no audio; give every side audio, or every side features")
         if self.rate is not None and side.sample_rate() < self.rate:
-            raise InputError(f"{side.name} is sampled at {side.sample_rate()} Hz, below the model's {self.rate} Hz")
+            raise InputError(
+                f"{side.name} is sampled at {side.sample_rate()} Hz, below the model's {self.rate} Hz; "
+                "a recipe's `rate` trains a model for less"
+            )
 
     def hear(self, side: Side, id: str = "", cache: Cache | None = None) -> Recording:
         if self.rate is None:
