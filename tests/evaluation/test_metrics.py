@@ -9,7 +9,7 @@ from llreval.pav_rocch import PAV, ROCCH
 from llreval.quick_eval import scoreslabels_2_eer_cllr_mincllr
 
 from kwfast.errors import InputError
-from kwfast.evaluation.metrics import Costs, equal_error_rate, measure
+from kwfast.evaluation.metrics import Costs, measure
 
 
 @given(
@@ -28,7 +28,6 @@ def test_measures_agree_with_llreval(seed, targets, nontargets, lead, decimals):
     assert (found.eer, found.cllr, found.min_cllr) == pytest.approx(expected, abs=1e-5)
     misses, false_accepts = ROCCH(PAV(scores, labels)).Pmiss_Pfa()
     assert found.min_dcf == pytest.approx((misses + 9.9 * false_accepts).min())
-    assert equal_error_rate(scores, labels) == found.eer
 
 
 @pytest.mark.parametrize(("scores", "eer"), [([0] * 8, 0.5), ([1, 2, 2, 3, 0, 1, 2, 2], 0.375)])
@@ -63,7 +62,7 @@ def test_huge_scores_do_not_overflow():
 def test_millions_of_trials_give_the_textbook_rate():
     labels = np.arange(3_500_000) % 10 == 0
     scores = np.random.default_rng(0).normal(size=len(labels)) + 2 * labels
-    assert equal_error_rate(scores, labels) == pytest.approx(0.158655, abs=0.002)
+    assert measure(scores, labels).eer == pytest.approx(0.158655, abs=0.002)
 
 
 @pytest.mark.parametrize(

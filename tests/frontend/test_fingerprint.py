@@ -85,7 +85,6 @@ def test_every_holder_of_a_greeting_is_found(index_of):
     found = index.matches(greeting)
     assert sorted(found) == list(range(200))
     assert all(stored[number + 50 : number + 300].all() for number, (_, stored) in found.items())
-    assert 5 <= len(index.matches(greeting, most=5)) < 50
 
 
 def test_a_sound_that_repeats_without_end_is_all_shared(index_of):

@@ -193,26 +193,22 @@ cdef class AnchorTable:
         stretch.end = t + extend(query.at + t, other.at + at, 1, after, &evidence)
         return evidence >= enough
 
-    def search(self, const uint32_t[::1] query, int enough, Py_ssize_t most):
-        """Rows (owner, start, end, shift) of the stretches with `enough` evidence. A frame in `most` seeds no more."""
+    def search(self, const uint32_t[::1] query, int enough):
+        """Rows (owner, start, end, shift) of the stretches with `enough` evidence."""
         cdef int64_t[:, ::1] rows = np.zeros((64, 5), np.int64)
         cdef int64_t[::1] latest = np.zeros(len(self.views), np.int64)
-        cdef int32_t[::1] ending = np.zeros(query.shape[0] + 1, np.int32)
         cdef Stretch *stretches = <Stretch *>&rows[0, 0]
-        cdef Py_ssize_t t, i, count = 1, holders = 0
+        cdef Py_ssize_t t, i, count = 1
         cdef uint32_t bucket
         cdef Anchor anchor
         with nogil:
             for t in range(query.shape[0] - AHEAD):
-                holders -= ending[t]
                 __builtin_prefetch(&self.bucket_starts[self.bucket(query[t + AHEAD])])
                 __builtin_prefetch(self.anchors + self.bucket_starts[self.bucket(query[t + 2])])
                 if not query[t] >> SPEECH_BIT & 1:
                     continue
                 bucket = self.bucket(query[t])
                 for i in range(self.bucket_starts[bucket], self.bucket_starts[bucket + 1]):
-                    if holders >= most:
-                        break
                     anchor = self.anchors[i]
                     if (
                         errors(query[t], anchor.code) + errors(query[t + AHEAD], anchor.code_ahead) > SEED_ERRORS
@@ -221,8 +217,7 @@ cdef class AnchorTable:
                     ):
                         continue
                     stretches[count].earlier, latest[anchor.owner] = latest[anchor.owner], count
-                    ending[max(stretches[count].end, t + 1)] += 1
-                    holders, count = holders + 1, count + 1
+                    count += 1
                     if count == rows.shape[0]:
                         with gil:
                             rows = np.concatenate([rows, rows])

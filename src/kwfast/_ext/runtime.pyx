@@ -11,9 +11,12 @@ cdef extern from *:
     #define KW_HAS_OPENMP 0
     #endif
 
-    /* GCC's runtime would wait in a forked child for threads that were not copied. LLVM's looks after itself. */
+    /* A forked child would wait for threads that were not copied. LLVM's runtime has a fork handler of its own,
+       but importing scikit-learn turns it off, and only a hard pause ends its threads. */
     static void kw_dismiss_threads(void) {
-    #if defined(_OPENMP) && !defined(KMP_VERSION_MAJOR)
+    #if defined(KMP_VERSION_MAJOR)
+        omp_pause_resource_all(omp_pause_hard);
+    #elif defined(_OPENMP)
         omp_pause_resource_all(omp_pause_soft);
     #endif
     }

@@ -48,7 +48,8 @@ class Conditioning:
         models, tests, count = pairs[:, 0], pairs[:, 1], speakers[-1] + 1
         sums = [np.bincount(models, pull, count) + np.bincount(tests, pull * ~is_target, count) for pull in pulls]
         by_speaker = np.array(sums)[:, speakers]
-        spread = np.cov(by_speaker) * len(speakers) + np.diag(penalty) / len(speakers)
+        # Few speakers understate the spread, so the prior adds to it; little for slopes, or any sign would do.
+        spread = np.cov(by_speaker) * len(speakers) + np.diag(penalty * np.repeat([0.01, 1], size)) / len(speakers)
         return cls(bounds, blank.centres, blank.scales, coefficients, inverse @ spread @ inverse)
 
     def terms(self, circumstances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -146,12 +146,6 @@ def measure(scores: ArrayLike, is_target: ArrayLike, costs: Costs = SRE08_COSTS)
     return SortedScores.of(scores, is_target).metrics(costs)
 
 
-def equal_error_rate(scores: ArrayLike, is_target: ArrayLike) -> float:
-    """The EER alone, as a fraction."""
-    misses, false_accepts = SortedScores.of(scores, is_target).corners()
-    return float(hull_eer(misses[None], false_accepts[None])[0])
-
-
 def hull_eer(misses: Floats, false_accepts: Floats) -> Floats:
     """Where the convex hull of each of R curves (R, K), from accepting all to rejecting all, meets the diagonal.
 

@@ -5,7 +5,6 @@ grown more, so gain and a fixed channel cancel. The bands are narrow enough to f
 repeats exactly. Two more bits mark speech, and the anchors: the frames of speech that an index looks up.
 """
 
-import sys
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -48,15 +47,10 @@ class FingerprintIndex:
     def speech(codes: np.ndarray) -> np.ndarray:
         return (codes & (1 << SPEECH_BIT)) != 0
 
-    def matches(self, codes: np.ndarray, *, most: int = sys.maxsize) -> dict[int, Masks]:
-        """{position in the index: (shared frames of `codes`, shared frames of that fingerprint)}.
-
-        Every holder of a stretch costs some microseconds, which adds up if thousands hold one greeting. With `most`,
-        a stretch is reported for only that many. The masks together then still cover all that is shared, and a copy
-        of the whole recording is still found by its other parts.
-        """
+    def matches(self, codes: np.ndarray) -> dict[int, Masks]:
+        """{position in the index: (shared frames of `codes`, shared frames of that fingerprint)}."""
         found: dict[int, Masks] = {}
-        stretches = self._table.search(np.ascontiguousarray(codes, np.uint32), _ENOUGH, most)
+        stretches = self._table.search(np.ascontiguousarray(codes, np.uint32), _ENOUGH)
         for owner, start, end, shift in stretches.tolist():
             if owner not in found:
                 found[owner] = np.zeros(len(codes), bool), np.zeros(len(self._fingerprints[owner]), bool)
