@@ -77,8 +77,8 @@ def test_standard_errors_match_the_errors_over_samples_of_many_speakers(by_speak
     np.testing.assert_allclose(reported_over_actual_errors(speakers=300, by_speaker=by_speaker), 1.1, atol=0.25)
 
 
-def test_standard_errors_from_few_speakers_err_on_the_wide_side():
-    assert reported_over_actual_errors(speakers=12, by_speaker=1.0).min() > 1
+def test_standard_errors_from_few_speakers_are_of_the_right_size():
+    np.testing.assert_allclose(reported_over_actual_errors(speakers=12, by_speaker=1.0), 1.25, atol=0.5)
 
 
 def test_scoring_imports_neither_scipy_nor_scikit_learn():

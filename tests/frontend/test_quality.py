@@ -37,7 +37,7 @@ def test_the_gain_does_not_matter():
 
 
 def test_no_speech_measures_zero():
-    assert heard(noise(RATE)).quality == Quality(0, 0, 0, 0, 0)
+    assert heard(noise(RATE)).quality == Quality(0, 0, 0, 0, 0, 0)
 
 
 def test_real_speech_is_varied_and_not_tonal(sides, phrases):
@@ -99,3 +99,10 @@ def test_the_other_channel_of_a_conversation_is_refused(sides):
         words = caller.words[(caller.words % 1000 < 600).all(axis=1) & (caller.words[:, 1] < length // 80)]
         assert words_fit(words, heard(noisy(ours, 30)).speech)
         assert not words_fit(words, heard(noisy(theirs, 30)).speech)
+
+
+def test_clipping_takes_the_headroom_of_real_speech(sides):
+    for side in sides[::6]:
+        rail = np.quantile(abs(side.samples), 0.98)
+        assert side.analysis.quality.headroom > 1.5
+        assert heard(np.clip(side.samples, -rail, rail)).quality.headroom == 0

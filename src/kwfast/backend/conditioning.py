@@ -49,7 +49,7 @@ class Conditioning:
         sums = [np.bincount(models, pull, count) + np.bincount(tests, pull * ~is_target, count) for pull in pulls]
         by_speaker = np.array(sums)[:, speakers]
         # Few speakers understate the spread, so the prior adds to it; little for slopes, or any sign would do.
-        spread = np.cov(by_speaker) * len(speakers) + np.diag(penalty * np.repeat([0.01, 1], size)) / len(speakers)
+        spread = np.cov(by_speaker) * len(speakers) + np.diag(penalty * np.repeat([0.015, 1], size)) / len(speakers)
         return cls(bounds, blank.centres, blank.scales, coefficients, inverse @ spread @ inverse)
 
     def terms(self, circumstances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

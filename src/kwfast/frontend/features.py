@@ -109,5 +109,5 @@ def analyse(
         peaks,
         track_pitch(samples, rate) if pitch else np.zeros((2, 0), np.float32),
         fingerprint(power, speech, rate),
-        measure_quality(power[judged], speech[judged], rate),
+        measure_quality(samples, power[judged], speech[judged], rate),
     )

@@ -49,7 +49,7 @@ def _profile(
         zones[:, loud].mean(axis=1) - zones.mean(axis=1),
         zones[:, loud].mean(axis=1) - peaks[loud].mean(),
         [periodicity[frames[loud]].mean(), periodicity[frames].mean()],
-        [quality.snr, quality.variety, quality.tonality, quality.low, quality.high],
+        [quality.snr, quality.variety, quality.tonality, quality.low, quality.high, np.log(quality.headroom + 0.1)],
     ]
     means = bands.mean(axis=1)
     spectrum = [means - means.mean(), _spreads(steps), _spreads(flutter)]

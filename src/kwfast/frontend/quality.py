@@ -1,5 +1,6 @@
 """How good a recording is, and whether a transcript's times belong to it."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,6 +14,7 @@ _CORE = (200, 3400)  # Hz: what nearly every channel passes
 _MIDDLE = (1000, 2500)
 _NOISE_MARGIN = 1.15  # the noise's spectrum comes from quiet frames, so it is a little low
 _MOST_SAMPLED = 400  # frames
+_MOST_SAMPLES = 30_000
 _SOUND = 8  # frames in which speech moves on to another sound
 _TONES_WIDTH = 375  # Hz that two tones fill in a frame's spectrum
 
@@ -33,20 +35,27 @@ class Quality:
     high: float
     variety: float  # dB by which the spectrum's shape moves: 3 to 7 for speech, under 2 for noise and held notes
     tonality: float  # dB by which a frame's strongest bins outweigh the others: under 12 for speech, over 15 for tones
+    headroom: float  # dB from the samples' 99th percentile to their 99.9th: 3 or more, unless they are clipped
 
 
-def measure_quality(power: np.ndarray, speech: np.ndarray, rate: int) -> Quality:
+def measure_quality(samples: np.ndarray, power: np.ndarray, speech: np.ndarray, rate: int) -> Quality:
     """The quality of the `speech` (T,) in a (T, bins) spectrum from `power_spectrum`, with its usual pre-emphasis."""
     spoken = mean_spectrum(power, speech).astype(np.float64)
     if not spoken.any():
-        return Quality(0.0, 0.0, 0.0, 0.0, 0.0)
+        return Quality(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     mean, noise = spoken / spoken.max() + 1e-12, noise_spectrum(power, speech) / spoken.max() + 1e-12
     hertz = bin_frequencies(rate, len(mean))
     emphasis = 1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi * hertz / rate)
     core = _within(hertz, _CORE) / emphasis
     snr = _decibels(np.clip((mean @ core) / (noise @ core) - 1, 0.01, 1e6))
     edges = _band_edges(mean - _NOISE_MARGIN * noise, hertz, emphasis)
-    return Quality(float(snr), *edges, *_likeness(power, speech, rate))
+    return Quality(float(snr), *edges, *_likeness(power, speech, rate), _headroom(samples))
+
+
+def _headroom(samples: np.ndarray) -> float:
+    sizes = np.sort(np.abs(samples[:: (len(samples) // _MOST_SAMPLES) | 1]))
+    high, highest = (float(sizes[int(share * len(sizes))]) + 1e-30 for share in (0.99, 0.999))
+    return min(20 * math.log10(highest / high), 20)
 
 
 def _band_edges(clean: np.ndarray, hertz: np.ndarray, emphasis: np.ndarray) -> tuple[float, float]:
