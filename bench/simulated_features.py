@@ -43,7 +43,7 @@ def language():
 def sounds():
     """Each phone state's mean, the directions in which voices and channels move them, and noise to cut from."""
     rng = np.random.default_rng(1)
-    means, directions = rng.normal(size=(3 * PHONES, DIMENSIONS)), rng.normal(size=(60, 3 * PHONES * DIMENSIONS))
+    means, directions = rng.normal(size=(3 * PHONES, DIMENSIONS)), rng.normal(size=(90, 3 * PHONES * DIMENSIONS))
     return [each.astype(np.float32) for each in (means, 0.02 * directions, rng.normal(size=(20 * FRAMES, DIMENSIONS)))]
 
 
@@ -76,7 +76,7 @@ class Made:
         if self.kind == "features":
             means, directions, noise = sounds()
             own, voice = (np.random.default_rng(seed) for seed in ([3, self.side], [4, self.side // SIDES_A_SPEAKER]))
-            mix = np.concatenate([voice.normal(size=30) + own.normal(size=30), own.normal(size=30)]).astype(np.float32)
+            mix = np.concatenate([voice.normal(size=60), own.normal(size=30)]).astype(np.float32)
             made = (means + (mix @ directions).reshape(means.shape)).take(states, axis=0)
             made += noise[(first := own.integers(len(noise) - FRAMES)) : first + FRAMES]
         simulating.append(time.thread_time() - start)

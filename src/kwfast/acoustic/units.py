@@ -1,9 +1,9 @@
 """Which states each spoken word passes through: a keyword's own, or those of its phones or letters."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, lru_cache
 from itertools import accumulate, chain
 
 import numpy as np
@@ -33,16 +33,17 @@ def phrases(words: Words, keywords: Mapping[str, int]) -> Iterator[tuple[str, in
     """Each word, or run of words that is a keyword, with the numbers of its first and last word. The longest wins."""
     text, follows = words.text, words.follows.tolist()
     longest = 1 + max((keyword.count(" ") for keyword in keywords), default=0)
-    first = 0
-    while first < len(text):
-        phrase, last = text[first], first
-        for end in range(first + 1, min(first + longest, len(text))):
-            if not follows[end]:
-                break
-            if (longer := " ".join(text[first : end + 1])) in keywords:
-                phrase, last = longer, end
-        yield phrase, first, last
-        first = last + 1
+    openers = {keyword.partition(" ")[0] for keyword in keywords if " " in keyword}
+    last = -1
+    for first, phrase in enumerate(text):
+        if first > last:
+            last = first
+            for end in range(first + 1, min(first + longest, len(text))) if phrase in openers else ():
+                if not follows[end]:
+                    break
+                if (longer := " ".join(text[first : end + 1])) in keywords:
+                    phrase, last = longer, end
+            yield phrase, first, last
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,17 @@ class Inventory:
         chains, rare = self.symbol_chains, self.symbol_chains.get(_RARE, ())
         return [state for symbol in self.spelling(phrase) for state in chains.get(symbol, rare)]
 
+    @cached_property
+    def _remembered_chain(self) -> Callable[[str], Sequence[int]]:
+        return lru_cache(maxsize=2**16)(self.chain)
+
+    def __reduce__(self) -> tuple:
+        return Inventory, tuple(getattr(self, each.name) for each in fields(self))
+
     def tokens(self, words: Words, frames: int) -> Tokens:
         """A token for each word or keyword phrase that has states."""
-        found = [(states, *ends) for phrase, *ends in phrases(words, self.keywords) if (states := self.chain(phrase))]
+        known = self._remembered_chain
+        found = [(known(phrase), first, last) for phrase, first, last in phrases(words, self.keywords) if known(phrase)]
         chains, firsts, lasts = map(list, zip(*found, strict=True)) if found else ([], [], [])
         spans = word_frames(words, frames)
         starts = spans[firsts, 0]

@@ -8,19 +8,27 @@ from kwfast.frontend.fingerprint import Masks
 from kwfast.frontend.speech import moving_average
 
 _MIXER = np.uint32(0x9E3779B1)
-_RUN = 4  # frames in one hash, so that quantised features do not meet by chance
-_ANCHORS = 2**27  # hashes below this, one in 32, are indexed
-_FEWEST_FRAMES = 20
+_COLUMNS, _RUN = 4, 4  # of the features, and frames, in one hash: enough that no two meet by chance
+_SKETCH = 128
 
 
 def frame_hashes(features: np.ndarray, speech: np.ndarray) -> np.ndarray:
     """A uint32 for each of (T, D) float32 frames; 0 outside speech and where frames repeat, as in digital silence."""
-    bits = np.ascontiguousarray(features).view(np.uint32)
-    own = np.einsum("td,d->t", bits, np.cumprod(np.full(bits.shape[1], _MIXER), dtype=np.uint32))
+    own = np.zeros(len(features), np.uint32)
+    for column in range(0, features.shape[1], -(-features.shape[1] // _COLUMNS)):
+        own = (own + features[:, column].view(np.uint32)) * _MIXER
     hashes = own
     for lag in range(1, _RUN):
-        hashes = hashes * _MIXER + np.roll(own, -lag)
+        hashes = (hashes ^ np.roll(own, -lag)) * _MIXER
     return hashes * (speech & (own != np.roll(own, -1)))
+
+
+def sketch(hashes: np.ndarray) -> np.ndarray:
+    """The lowest few hashes, each joined to a later one; 0 for none. Sides that share frames share some of these."""
+    joined = np.concatenate(
+        [(hashes.astype(np.uint64) << 32 | np.roll(hashes, -_RUN)) * (hashes != 0), np.zeros(_SKETCH, np.uint64)]
+    )
+    return np.partition(joined - 1, _SKETCH - 1)[:_SKETCH] + 1  # zeros wrap round to the end, and back
 
 
 class FrameIndex:
@@ -28,27 +36,24 @@ class FrameIndex:
 
     def __init__(self, hashes: Iterable[np.ndarray]) -> None:
         self._hashes = list(hashes)
-        anchors = [_anchors(each) for each in self._hashes]
-        joined = np.concatenate([np.zeros(0, np.uint32), *anchors])
-        order = np.argsort(joined)
-        self._anchors, self._owners = joined[order], np.repeat(np.arange(len(anchors)), list(map(len, anchors)))[order]
+        sketches = np.concatenate([np.zeros(1, np.uint64), *map(sketch, self._hashes)])
+        order = np.argsort(sketches)
+        self._sketches, self._owners = sketches[order], (order - 1) // _SKETCH
 
     @staticmethod
     def speech(hashes: np.ndarray) -> np.ndarray:
         return hashes != 0
 
+    def holders(self, sketched: np.ndarray) -> set[int]:
+        """The positions of the sides that have any part of a `sketch`."""
+        held = sketched[self._sketches.take(np.searchsorted(self._sketches, sketched), mode="clip") == sketched]
+        firsts, ends = (np.searchsorted(self._sketches, held[held != 0] + step) for step in (0, 1))
+        return {owner for first, end in zip(firsts, ends, strict=True) for owner in self._owners[first:end].tolist()}
+
     def matches(self, hashes: np.ndarray) -> dict[int, Masks]:
-        firsts, ends = (np.searchsorted(self._anchors, _anchors(hashes) + step) for step in (0, 1))
-        hit = [self._owners[first:end] for first, end in zip(firsts[ends > firsts], ends[ends > firsts], strict=True)]
-        owners, counts = np.unique(np.concatenate([self._owners[:0], *hit]), return_counts=True)
-        found = {}
-        for owner in owners[counts > 1].tolist():
-            theirs = self._hashes[owner]
-            masks = np.isin(hashes, theirs) & (hashes != 0), np.isin(theirs, hashes) & (theirs != 0)
-            if np.count_nonzero(masks[0]) >= _FEWEST_FRAMES:
-                found[owner] = moving_average(masks[0], 2 * _RUN + 1) > 0, moving_average(masks[1], 2 * _RUN + 1) > 0
-        return found
+        owners = self.holders(sketch(hashes))
+        return {n: (_found_in(hashes, self._hashes[n]), _found_in(self._hashes[n], hashes)) for n in sorted(owners)}
 
 
-def _anchors(hashes: np.ndarray) -> np.ndarray:
-    return hashes[(hashes != 0) & (hashes < _ANCHORS)]
+def _found_in(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return moving_average(np.isin(hashes, others) & (hashes != 0), 2 * _RUN + 1) > 0

@@ -1,5 +1,6 @@
 """Measuring sides into the store, once, and reading them back a block at a time."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 Job = tuple[Item, str, list[str]]  # an item, its key, and the tables that lack it
 
 BLOCK = 128  # sides in memory at a time, in each thread
+_BLOCKS = 12
 _SHARD_SIDES = 32
 
 
@@ -107,8 +109,13 @@ class Measurements:
 
 
 def block_size(count: int) -> int:
-    """Equal blocks, in an even number, so that two threads finish together. Results never depend on the threads."""
-    return max(1, -(-count // (2 * -(-count // (2 * BLOCK)) or 1)))
+    """Equal blocks, in an even number, so that two threads finish together. Results never depend on the threads.
+
+    Each block reads all the impostors once, so a large job takes larger blocks.
+    """
+    most = min(max(count // _BLOCKS, BLOCK), 3 * BLOCK)
+    pairs = max(math.ceil(count / (2 * most)), 1)
+    return max(math.ceil(count / (2 * pairs)), 1)
 
 
 def _variant(recording: Recording, item: Item) -> Recording:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from kwfast.backend.arrays import members
+from kwfast.frontend.frame_hashes import FrameIndex
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.frontend.speech import covered, runs
 from kwfast.store.ragged import join, take
 from kwfast.systems.cohort import normalised
 from kwfast.systems.engine import Engine
 from kwfast.systems.enrolments import Enrolments, Samples
-from kwfast.systems.heard import Heard
+from kwfast.systems.heard import FACTS, SKETCH, Heard
 from kwfast.systems.parts import Parts
 from kwfast.systems.trial_classes import trial_classes
 
@@ -132,7 +133,10 @@ def _shared_cuts(
     engine: Engine, enrolments: Enrolments, heard: Heard, side: int, wanted: np.ndarray
 ) -> dict[int, np.ndarray]:
     """For each wanted target that shares audio with a test side, the frames to cut from that side."""
-    cuts, found = {}, enrolments.index(engine.listener.index).matches(heard.recording(side).fingerprint)
+    index = enrolments.index(engine.listener.index)
+    if isinstance(index, FrameIndex) and not index.holders(heard.tables[FACTS][SKETCH][side]):
+        return {}
+    cuts, found = {}, index.matches(heard.recording(side).fingerprint)
     for target in found.keys() & wanted.tolist() if found else ():
         starts, ends = runs(mask := found[target][0])
         cuts[target] = covered(starts // _GRAIN * _GRAIN, -(-ends // _GRAIN) * _GRAIN, len(mask))

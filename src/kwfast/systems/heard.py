@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kwfast.frontend.features import Analysis
+from kwfast.frontend.frame_hashes import sketch
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.store.shards import Rows
 from kwfast.systems.extractors import Extractor
@@ -15,6 +16,7 @@ from kwfast.systems.listener import Recording
 from kwfast.systems.parts import Parts
 
 FACTS = ""  # the table that every model has, beside one for each set of units
+SKETCH = "sketch"  # its field that spares reading a side's features again, to see whether it shares any
 
 
 def measure(recording: Recording, extractor: Extractor | None, parts: Parts) -> Rows:
@@ -27,7 +29,8 @@ def measure(recording: Recording, extractor: Extractor | None, parts: Parts) -> 
     }
     if isinstance(recording.source, Analysis):
         facts |= asdict(recording.source.quality) | recording.profile
-    return {name: np.array(value, np.float32) for name, value in facts.items()}
+    row = {name: np.array(value, np.float32) for name, value in facts.items()}
+    return row if isinstance(recording.source, Analysis) else row | {SKETCH: sketch(recording.fingerprint)}
 
 
 def stacked(rows: Sequence[Rows]) -> Rows:
@@ -54,7 +57,7 @@ class Heard:
     @property
     def profiles(self) -> Rows:
         """Each side's channel profiles; none for features."""
-        return {name: values for name, values in self.tables[FACTS].items() if values.ndim == 2}
+        return {name: values for name, values in self.tables[FACTS].items() if values.ndim == 2 and name != SKETCH}
 
     def __len__(self) -> int:
         return len(self.digests)
