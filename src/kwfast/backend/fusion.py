@@ -2,7 +2,7 @@
 
 Fusers are fitted from coarse to fine, each shrunk toward the one before, so each needs only the data it has:
 
-1. every system weighted by how well it separates, calibrated as a whole;
+1. systems weighted by what each adds to the others, calibrated as a whole;
 2. free weights, pooled over all trials;
 3. each class;
 4. each pattern of absent systems within a class.
@@ -24,9 +24,10 @@ from kwfast.errors import InputError
 
 # Precisions of the Gaussian priors on weights and offsets, for scores of unit variance.
 _OVERALL_PRECISION = 0.05
-_POOLED_PRECISION = 1.0
+_POOLED_PRECISION = 0.03
 _GROUP_PRECISION = 4.0
 _OFFSET_PRECISION = 0.2
+_RIDGE = 0.3  # on the correlations, for the first weights
 _LEAST_TRIALS = 5  # of each kind, for a group to get a fuser of its own
 _LEAST_EIGENVALUE = 1e-3  # of the correlations, which are taken pair by pair and so need not fit together
 
@@ -78,9 +79,9 @@ class BilinearFusion:
 
         heard = np.flatnonzero(present.any(axis=1))
         basis = np.zeros((len(gains) + 1, 2))
-        basis[:-1, 0], basis[-1, 1] = separations / (np.sqrt(separations @ correlations @ separations) or 1), 1
+        basis[:-1, 0], basis[-1, 1] = _first_weights(correlations, separations), 1
         overall = basis @ trials.refit(features @ basis, heard, np.zeros(2), _OVERALL_PRECISION)
-        pooled = trials.refit(features, heard, overall, _POOLED_PRECISION)
+        pooled = trials.refit(features, heard, overall, _POOLED_PRECISION) if np.count_nonzero(gains) > 1 else overall
 
         by_class, by_pattern = {}, {}
         names = sorted({name for name, _, _ in groups})
@@ -136,6 +137,19 @@ class _Trials:
 
     def _independent(self, rows: Indices) -> int:
         return len(rows) if self.speakers is None else int(np.count_nonzero(np.bincount(self.speakers[rows])))
+
+
+def _first_weights(correlations: Doubles, separations: Doubles) -> Doubles:
+    """The linear discriminant, of unit variance, with a ridge and no negative weight.
+
+    So like systems share their weight evenly, and a weak one that repeats a strong one gets none.
+    """
+    from scipy.optimize import nnls
+
+    root = np.linalg.cholesky(correlations + _RIDGE * np.eye(len(separations)))
+    signs = np.where(separations < 0, -1, 1)  # another tool's score may be a distance
+    weights = signs * nnls(root.T * signs, np.linalg.solve(root, separations))[0]
+    return weights / (np.sqrt(weights @ correlations @ weights) or 1)
 
 
 def _correlations(values: Doubles, present: Mask, labels: Mask, separations: Doubles) -> Doubles:
