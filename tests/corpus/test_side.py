@@ -161,7 +161,7 @@ def test_features_stand_in_for_audio():
         ({"start": 2, "end": 1}, "0 <= start < end"),
         ({"talker": "Ann"}, "has no words"),
         ({"channel_type": "radio"}, "not tel or mic"),
-        ({"segment": [(0, 1)]}, "no argument 'segment'"),
+        ({"keep": [(0, 1)]}, "no argument 'keep'"),
     ],
 )
 def test_mistakes_are_named(arguments, message):
