@@ -33,6 +33,7 @@ _USUAL_NOVELTY = 0.98  # a quantile of the target trials
 # Trust falls fast past the usual novelty, to where no score is confident; then slowly, since it may be an odd voice.
 _NOVELTY_RATIOS, _NOVELTY_TRUST = (0.85, 1.1, 2.0, 4.0), (1.0, 0.3, 0.15, 0.0)
 _SETTLED_SECONDS = 3.0  # of speech, at which a profile's own noise equals the differences between sides
+_LEAST_TRUST = 0.02  # no evidence to speak of, but the trials keep their order
 _MENTIONED = 0.98  # trust, under which a result says why
 
 
@@ -82,7 +83,7 @@ class Limits:
     def trust(self, found: Comparison) -> np.ndarray:
         """What is left (T,) of each trial's llr."""
         singly = [limit.trust(facts[limit.fact]) for facts in _sides(found).values() for limit in self.limits]
-        return np.min([*singly, self._trust_in_pair(found)], axis=0)
+        return np.min([*singly, self._trust_in_pair(found)], axis=0).clip(min=_LEAST_TRUST)
 
     def _trust_in_pair(self, found: Comparison) -> np.ndarray:
         shared = _shared_novelty(found)

@@ -52,11 +52,9 @@ def run(
         space.skipped.update(checked.skipped)
         trained: dict[str, Trained] = {}
         scored: list[Scored] = []
+        usual = [name for name in whole.conditions if name not in loaded.conditions]
         for override in ("", *loaded.conditions):
-            own, usual = (
-                for_condition(loaded, override),
-                [name for name in whole.conditions if name not in loaded.conditions],
-            )
+            own = for_condition(loaded, override)
             trained[override] = train_model(prepare(space, whole, own, gathered, whole.select()))
             scored += _score_conditions(trained[override], whole, [override] if override else usual, tuple(own.systems))
 
