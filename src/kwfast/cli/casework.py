@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -118,6 +120,7 @@ def verify(
         listed = kwfast.WatchList(source)
         model, speaker, sources = listed.model, listed.speaker(name), listed.sources(name)
     else:
+        Thread(target=import_module, args=["scipy.linalg"]).start()  # enrolling needs it; the model loads meanwhile
         information = pairs(enroll_info, "--enroll-info")
         known = sides_of(enroll or [], enroll_words, enroll_channel, enroll_talker, enroll_segments, information)
         model = kwfast.WatchList(source).model if kind_of(source) == KIND else kwfast.load(source)
