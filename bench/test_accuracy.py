@@ -55,6 +55,15 @@ def test_short_phrases(figure, shared, tmp_path):
     show(figure, "an4-phrases eval", found["eval"]["llr"], 7.5)
 
 
+def test_the_linear_front_end_on_wideband_phrases(figure, shared, tmp_path):
+    usual, changed = (
+        kwfast.run(shared / "an4-phrases", tmp_path, {"extends": "default", **changes})["conditions"]["phrase"]["dev"]
+        for changes in ({}, ABLATIONS["without the linear front end"])
+    )
+    before, after = (100 * found["llr_out_of_fold"]["eer"] for found in (usual, changed))
+    figure(f"an4-phrases dev EER without the linear front end: change from {before:.2f}", after - before, "points")
+
+
 @pytest.mark.parametrize("condition", ["short", "multi"])
 def test_fusing_in_a_neural_system(figure, shared, libri_run, tmp_path, condition):
     ours, theirs = (

@@ -1,5 +1,8 @@
 """Shards beside NumPy's files: .npz, which has checksums as shards do, and bare .npy, which has none."""
 
+from pathlib import Path
+from tempfile import mkdtemp
+
 import numpy as np
 import pytest
 
@@ -15,24 +18,25 @@ def rows(request):
 
 
 def writers(folder, rows):
+    """Each call writes to the folder that `folder()` gives."""
     keys = [f"{number:032x}" for number in range(len(rows["occupancy"]))]
     return keys, {
-        "kwfast": lambda: write_shard(folder / "table", keys, rows),
-        CHECKED: lambda: np.savez(folder / "rows.npz", **rows),
-        BARE: lambda: [np.save(folder / f"{field}.npy", values) for field, values in rows.items()],
+        "kwfast": lambda: write_shard(folder(), keys, rows),
+        CHECKED: lambda: np.savez(folder() / "rows.npz", **rows),
+        BARE: lambda: [np.save(folder() / f"{field}.npy", values) for field, values in rows.items()],
     }
 
 
 def test_writing(race, tmp_path, rows):
-    keys, contenders = writers(tmp_path, rows)
+    keys, contenders = writers(lambda: Path(mkdtemp(dir=tmp_path)), rows)  # new files, as in a run
     race(f"Writing {len(keys)} sides to the store", contenders, work=len(keys), unit="sides", targets={CHECKED: 1})
 
 
 def test_reading(race, tmp_path, rows):
-    keys, contenders = writers(tmp_path, rows)
+    keys, contenders = writers(lambda: tmp_path, rows)
     for write in contenders.values():
         write()
-    table = Table(tmp_path / "table")
+    table = Table(tmp_path)
     assert not list(table.discover())
     contenders = {
         "kwfast": lambda: table.read(keys),
