@@ -108,6 +108,8 @@ def figure(record_property):
 def libri_run(shared, tmp_path_factory):  # noqa: F811
     """The folder of the default run on libri-sides, on two threads, and what that run used."""
     folder = tmp_path_factory.mktemp("libri")
+    for path in (shared / "libri-sides").glob("audio/*"):  # so that no run pays for a cold disk
+        path.read_bytes()
     return folder, command("run", shared / "libri-sides", "--out", folder, "--threads", 2)
 
 

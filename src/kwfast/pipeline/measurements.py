@@ -1,9 +1,11 @@
 """Measuring sides into the store, once, and reading them back a block at a time."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -66,6 +68,23 @@ class Measurements:
         for failures in self.space.workers.map("Measuring", task, shards, anywhere=True):
             self.space.skipped.update(failures)
         self._discover()
+
+    @contextmanager
+    def decoding_ahead(self, items: Sequence[Item]) -> Iterator[None]:
+        """Fill the cache for sides that are measured later, in the gaps that the block's serial steps leave."""
+        workers, ended = self.space.workers, threading.Event()
+        helps = workers.threads > 1 and workers.remote is None and self.listener.rate is not None
+
+        def decode() -> None:
+            for item in takewhile(lambda _: helps and not ended.is_set(), self.usable(items)):
+                with suppress(InputError):  # measuring reports it
+                    self.listener.hear(item.entry.side, item.id, self.space.features)
+
+        with workers.meanwhile(decode):
+            try:
+                yield
+            finally:
+                ended.set()
 
     def _discover(self) -> None:
         for table in self.tables.values():

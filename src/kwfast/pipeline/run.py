@@ -55,7 +55,10 @@ def run(
         usual = [name for name in whole.conditions if name not in loaded.conditions]
         for override in ("", *loaded.conditions):
             own = for_condition(loaded, override)
-            trained[override] = train_model(prepare(space, whole, own, gathered, whole.select()))
+            prepared, tested = prepare(space, whole, own, gathered, whole.select()), items_of(whole.select("eval"))
+            with prepared.measured.decoding_ahead(tested):
+                trained[override] = train_model(prepared)
+            prepared.measured.ensure(tested)
             scored += _score_conditions(trained[override], whole, [override] if override else usual, tuple(own.systems))
 
         models = {space.folder / file_name("model", name, "h5"): each.model for name, each in trained.items()}

@@ -90,7 +90,7 @@ def train(
 
 
 def prepare(space: Workspace, corpus: Corpus, recipe: Recipe, parts: Parts, others: Sequence[Entry]) -> Prepared:
-    """Train the extractors, and measure the sides that training and calibration need, and any `others`."""
+    """Train the extractors and measure the sides that a model needs. Check `others`, and measure all but eval's."""
     if not usable(space, corpus.select("background")):
         raise InputError("the corpus has no usable background sides: give some the set `background`")
     listener = choose_listener(recipe, fitted := usable(space, [*corpus.select("background"), *corpus.select("dev")]))
@@ -111,7 +111,9 @@ def prepare(space: Workspace, corpus: Corpus, recipe: Recipe, parts: Parts, othe
     everyone = BackgroundSample(background.recipe, [*plan.background, *plan.held_out])
     lists, skipped = plan.lists(space.skipped), len(space.skipped)
     listed = (item for trials in lists for item in trials.items)
-    measured.ensure([*background.measured(), *everyone.measured(), *listed, *items_of(others)])
+    measured.ensure(
+        [*background.measured(), *everyone.measured(), *listed, *items_of(e for e in others if e.set != "eval")]
+    )
     while len(space.skipped) > skipped:  # sides failed in decoding, so others take their places in the lists
         lists, skipped = plan.lists(space.skipped), len(space.skipped)
         measured.ensure(item for trials in lists for item in trials.items)
