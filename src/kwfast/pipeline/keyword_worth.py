@@ -63,6 +63,6 @@ def _worth(measured: Measurements, model: Model, trials: TrialList, keywords: li
         return shares
 
     totals: Counter[str] = Counter()
-    for shares in measured.space.workers.map("Weighing keywords", differences, range(len(chosen))):
+    for shares in map(differences, range(len(chosen))):
         totals.update(shares)
     return {word: total / len(chosen) for word, total in totals.items()}

@@ -50,9 +50,7 @@ class Measurements:
             if lacking := [name for name, table in self.tables.items() if self.keys[item] not in table.places]:
                 jobs.setdefault(item.id, []).append((item, self.keys[item], lacking))
         sides = list(jobs.values())
-        shards = [
-            [job for side in sides[i : i + _SHARD_SIDES] for job in side] for i in range(0, len(sides), _SHARD_SIDES)
-        ]
+        shards = list(_shards(sides, self.space.workers.threads))
         if shards:
             self.space.workers.say(f"Measuring {len(sides):,} sides")
         folders = {name: table.folder for name, table in self.tables.items()}
@@ -135,6 +133,15 @@ def block_size(count: int) -> int:
     most = min(max(count // _BLOCKS, BLOCK), 3 * BLOCK)
     pairs = max(math.ceil(count / (2 * most)), 1)
     return max(math.ceil(count / (2 * pairs)), 1)
+
+
+def _shards(sides: list[list[Job]], threads: int) -> Iterator[list[Job]]:
+    """The last shards are smaller, so that the threads finish together."""
+    first = 0
+    while first < len(sides):
+        size = min(max((len(sides) - first) // (2 * threads), _SHARD_SIDES // 8), _SHARD_SIDES)
+        yield [job for side in sides[first : first + size] for job in side]
+        first += size
 
 
 def _variant(recording: Recording, item: Item) -> Recording:

@@ -20,10 +20,11 @@ from kwfast.pipeline.sampling import items_of
 from kwfast.pipeline.scoring import score_lists
 from kwfast.pipeline.training import Trained, prepare, train_model
 from kwfast.pipeline.trial_lists import TrialList
-from kwfast.pipeline.workspace import workspace
+from kwfast.pipeline.workspace import Workspace, workspace
 from kwfast.recipes.files import RecipeLike, for_condition, load_recipe
+from kwfast.recipes.settings import Recipe
 from kwfast.store.ragged import take
-from kwfast.systems.parts import Given, gather_parts
+from kwfast.systems.parts import Given, Parts, gather_parts
 
 
 def run(
@@ -50,23 +51,22 @@ def run(
     with workspace(out, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
         check_for_run(space.folder)
         space.skipped.update(checked.skipped)
-        trained: dict[str, Trained] = {}
-        scored: list[Scored] = []
-        usual = [name for name in whole.conditions if name not in loaded.conditions]
-        for override in ("", *loaded.conditions):
-            own = for_condition(loaded, override)
-            prepared, tested = prepare(space, whole, own, gathered, whole.select()), items_of(whole.select("eval"))
-            with prepared.measured.decoding_ahead(tested):
-                trained[override] = train_model(prepared)
-            prepared.measured.ensure(tested)
-            scored += _score_conditions(trained[override], whole, [override] if override else usual, tuple(own.systems))
+        trained = {
+            name: _train(space, whole, for_condition(loaded, name), gathered) for name in ("", *loaded.conditions)
+        }
+        main, prepared = trained[""].model, trained[""].prepared
+        trials = next(trials for trials in prepared.lists if len(trials.tests))
+        weigh = partial(keyword_rows, prepared.measured, main, prepared.background.models(), trials)
+        usual, scored = [name for name in whole.conditions if name not in loaded.conditions], []
+        with space.workers.meanwhile(weigh) as keywords:
+            for name, each in trained.items():
+                each.prepared.measured.ensure(items_of(whole.select("eval")))
+                columns = tuple(for_condition(loaded, name).systems)
+                scored += _score_conditions(each, whole, [name] if name else usual, columns)
 
         models = {space.folder / file_name("model", name, "h5"): each.model for name, each in trained.items()}
-        main, prepared = trained[""].model, trained[""].prepared
         with space.workers.meanwhile(lambda: list(map(Model.save, models.values(), models))):
-            trials = next(trials for trials in prepared.lists if len(trials.tests))
-            keywords = keyword_rows(prepared.measured, main, prepared.background.models(), trials)
-            metrics, written = write_outputs(space, whole, main, scored, keywords, list(loaded.conditions))
+            metrics, written = write_outputs(space, whole, main, scored, keywords.result(), list(loaded.conditions))
         settle(space, whole, main, [each.prepared.measured for each in trained.values()], [*models, *written])
         return metrics
 
@@ -97,6 +97,12 @@ def score(
         metrics, written = write_outputs(space, whole, model, scored, [], [])
         settle(space, whole, model, [measured], written)
         return metrics
+
+
+def _train(space: Workspace, corpus: Corpus, recipe: Recipe, parts: Parts) -> Trained:
+    prepared = prepare(space, corpus, recipe, parts, corpus.select())
+    with prepared.measured.decoding_ahead(items_of(corpus.select("eval"))):
+        return train_model(prepared)
 
 
 def _score_conditions(
