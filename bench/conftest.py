@@ -118,7 +118,9 @@ def pytest_configure(config):
 
 
 def pytest_terminal_summary(terminalreporter):
-    reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    reports = [
+        each for kind in ("passed", "failed", "xpassed", "xfailed") for each in terminalreporter.getreports(kind)
+    ]
     recorded = [pair for report in sorted(reports, key=lambda report: report.start) for pair in report.user_properties]
     if recorded:
         terminalreporter.section(f"{instruction_set()}, GEMM peak {gemm_peak() / 1e9:.0f} GFLOP/s a thread")

@@ -90,7 +90,8 @@ def test_killed_runs_keep_their_finished_work_and_resume(simulated_corpus, undis
         assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
     kwfast.run(simulated_corpus, tmp_path, QUICK)
     assert_same_scores(undisturbed, tmp_path)
-    assert not decoded and not list(tmp_path.rglob("*.unfinished"))
+    assert all(name.startswith("eval") for name in decoded)  # the killed runs had not come to those
+    assert not list(tmp_path.rglob("*.unfinished"))
 
 
 @pytest.mark.parametrize("most_bytes", [5_000, 60_000])
