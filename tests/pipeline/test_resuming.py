@@ -84,13 +84,17 @@ def test_a_changed_file_alone_is_decoded_again_and_nothing_stale_is_used(
     assert_same_scores(tmp_path / "fresh", earlier)
 
 
-def test_killed_runs_keep_their_finished_work_and_resume(simulated_corpus, undisturbed, tmp_path, decoded):
+def test_killed_runs_keep_their_finished_work_and_resume(
+    simulated_corpus, simulated_sides, undisturbed, tmp_path, decoded
+):
     for finished_files in (1, 3, 5, 4):
         command = [sys.executable, "-c", KILLED_RUN, simulated_corpus, tmp_path, str(finished_files)]
         assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    cached, shards = list(tmp_path.glob("cache/features/[!.]*")), list(tmp_path.glob("store/*/*.h5"))
     kwfast.run(simulated_corpus, tmp_path, QUICK)
     assert_same_scores(undisturbed, tmp_path)
-    assert all(name.startswith("eval") for name in decoded)  # the killed runs had not come to those
+    assert cached and len(decoded) == len(simulated_sides) - len(cached)
+    assert shards and all(path.exists() for path in shards)
     assert not list(tmp_path.rglob("*.unfinished"))
 
 
