@@ -150,15 +150,15 @@ class StatePool:
         if states is None:
             likelihoods = call.follow_chains(tokens)
             has_path = likelihoods > -np.inf
-            exits, total, used = self._exits(tokens, has_path), likelihoods[has_path].sum(), int(has_path.sum())
+            exits, total, used = self._exits(tokens, has_path), float(likelihoods[has_path].sum()), int(has_path.sum())
         else:
             total, held, exits, used = call.follow_alignment(tokens, states)
             if isinstance(alignment, str) and len(tokens.chains) > used:  # a chain may repeat a state
                 has_path = tokens.lengths > 0
                 has_path[has_path] = states[tokens.first_positions[:-1][has_path]] >= 0
                 exits = self._exits(tokens, has_path)
-            total += (held - exits) @ self.packed.stay + exits @ self.packed.leave
-        total = float(total) if total > NEVER / 2 else -np.inf
+            total += float((held - exits) @ self.packed.stay + exits @ self.packed.leave)
+        total = total if total > NEVER / 2 else -np.inf
         return Statistics(occupancy, first, second, exits, total, len(tokens) - used)
 
     def frame_terms(

@@ -46,7 +46,7 @@ def train_pool(
     gather = partial(StatePool.statistics, second_order=True, n_threads=n_threads)
     tokens.check_fit(len(frames), states if isinstance(alignment, str) else None)
     if isinstance(alignment, str):
-        path, realigns = _even_path(tokens), tokens.chain_lengths.max(initial=0) > 1
+        path, realigns = _even_path(tokens), bool(tokens.chain_lengths.max(initial=0) > 1)
     else:
         path, realigns = checked_alignment(alignment, tokens, states), False
     if not (path >= 0).any():

@@ -80,7 +80,7 @@ class WorkingSet:
             return origin / 2, 1.0
         # No positive is free, so any margin that leaves them at their bounds has the same solution. The narrowest
         # brings the origin close to the vectors, where liblinear converges fastest.
-        lead, squared_normal = values[:n].max() - values @ origin, values @ weights
+        lead, squared_normal = float(values[:n].max() - values @ origin), float(values @ weights)
         if lead <= 0 or squared_normal <= 0:
             return None
         margin = min(1.0, 0.51 * lead) if weights[:n].all() else 1.0

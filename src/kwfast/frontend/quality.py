@@ -83,7 +83,7 @@ def _likeness(power: np.ndarray, speech: np.ndarray, rate: int) -> tuple[float, 
     around = np.concatenate([sampled, held, held + _SOUND]) + np.array([[-1], [0], [1]])
     smooth = bands.take(around, axis=1, mode="clip").sum(axis=1) + np.float32(1e-35)
     shapes = _decibels(smooth / smooth.sum(axis=0) + 1e-3)
-    variety = shapes[:, : len(sampled)].std(axis=1).mean()
+    variety = float(shapes[:, : len(sampled)].std(axis=1).mean())
     if len(held) >= _SOUND:  # a tune has many shapes, but keeps each one
         changes = shapes[:, -len(held) :] - shapes[:, len(sampled) : -len(held)]
         variety = min(variety, quantile(changes.std(axis=0), 0.5))
