@@ -1,15 +1,25 @@
+"""Files that each release wrote keep opening, with the scores that they gave."""
+
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import kwfast
-from kwfast.store.files import FORMAT_VERSION
+from kwfast.corpus.simulate import write_simulated_corpus
+from tests.released.cases import CASES, PARTS, sample_side
+
+VERSIONS = sorted(Path(__file__).parent.glob("version-*"))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_released_files_open_and_give_what_they_gave(version):
-    folder = Path(__file__).with_name(f"version-{version}")
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
+def released(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "released")
+
+
+def test_every_kind_of_scorer_and_the_store_open():
+    folder = VERSIONS[0] / "every-scorer"
     expected = json.loads((folder / "expected.json").read_text())
     result = kwfast.WatchList(folder / "list.h5").verify(
         "known", kwfast.Side(folder / "test.flac", words=expected["words"])
@@ -19,3 +29,33 @@ def test_released_files_open_and_give_what_they_gave(version):
     store = kwfast.Store(folder / "store")
     assert store.supervectors("gmm", ["dev00-1"])[0] == pytest.approx(expected["vector"], abs=1e-5)
     assert all(len(store.supervectors(system)) == 32 for system in store.systems)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_list_and_its_model_give_the_same_scores_also_when_written_anew(released, case):
+    expected = json.loads((released / case / "expected.json").read_text())
+    known, test = (sample_side(released, case, name) for name in ("known", "test"))
+    callers = kwfast.WatchList(released / case / "list.h5", parts=PARTS.get(case))
+    listed = callers.verify("known", test)
+    callers.enroll("again", known)
+    callers.model.save(callers.model_path)
+    reopened = kwfast.WatchList(callers.path, parts=PARTS.get(case))
+    assert reopened.model.identity == expected["model"]
+    for result in (listed, reopened.verify("known", test), reopened.verify("again", test)):
+        assert result.scores == pytest.approx(expected["scores"], abs=0.005)
+        assert result.llr == pytest.approx(expected["llr"], abs=0.01)
+
+
+def test_a_model_and_its_recalibrations_accept_each_others_speakers(released, tmp_path):
+    callers, before = (
+        kwfast.WatchList(released / "recalibrated/list.h5"),
+        kwfast.load(released / "recalibrated/before.h5"),
+    )
+    test = sample_side(released, "recalibrated", "test")
+    expected = before.verify(sample_side(released, "recalibrated", "known"), test).scores
+    assert before.verify(callers.speaker("known"), test).scores == pytest.approx(expected, abs=0.005)
+
+    sizes = {"background_speakers": 10, "dev_speakers": 0, "eval_speakers": 0, "sides_per_speaker": 2}
+    write_simulated_corpus(tmp_path / "reference", seed=2, **sizes)
+    refitted = kwfast.calibrate(before, tmp_path / "reference", tmp_path / "refitted")
+    assert callers.rebuild(refitted) == {} and callers.names == ["known"]  # enrolled from memory, so not redone
