@@ -1,4 +1,4 @@
-"""SVMs, rank normalisation, NAP and fusion, on simulated vectors and scores."""
+"""SVMs, rank normalisation, NAP and fusion, mostly on simulated vectors and scores."""
 
 import tracemalloc
 from functools import partial
@@ -18,6 +18,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 
+import kwfast
 from kwfast.backend.combiners import Combiner
 from kwfast.backend.conditioning import Conditioning
 from kwfast.backend.dual import SharedImpostors
@@ -98,6 +99,16 @@ def test_svm_against_liblinear_as_it_comes(figure):
         problem.x_space["value"][:40_000] = target[0]
         seconds.append(timeit(lambda: liblinearutil.train(problem, "-s 3 -B 1 -q"), number=1))
     figure("SVM training beside liblinear as it comes", min(seconds) / ours, "times as fast", at_least=100)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", ["default", "icsi2008", "boakye2004"])
+def test_liblinear_trains_the_svms_of_a_run(figure, shared, tmp_path, caplog, recipe):
+    with caplog.at_level("DEBUG", "kwfast.backend"):
+        kwfast.run(shared / "libri-sides", tmp_path, recipe)
+    kept, others = np.sum([record.args for record in caplog.records if record.msg.startswith("SVMs trained")], axis=0)
+    label = f"`{recipe}`: SVMs trained by liblinear, of {kept + others:,}"
+    figure(label, 100 * kept / (kept + others), "%", at_least=99)
 
 
 def test_back_end_of_a_default_run(figure):

@@ -1,4 +1,6 @@
+import ctypes
 import pickle
+import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -6,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kwfast._ext.dual import descend
 from kwfast.acoustic.threads import INSTRUCTION_SETS
+from kwfast.backend import dual, liblinear
 from kwfast.backend.dual import SharedImpostors
-from kwfast.backend.working_set import WorkingSet
 from kwfast.errors import InputError
 from tests.backend.simulated import speaker_vectors
 
@@ -79,16 +82,58 @@ def test_identical_vectors_score_like_impostors(value):
 
 
 @pytest.mark.parametrize(("positives", "C"), [(1, 1.0), (1, 0.01), (1, 100.0), (8, 1.0)])
-def test_liblinear_reaches_the_optimum_from_rough_weights(positives, C):
+def test_liblinear_reaches_the_optimum_from_a_rough_estimate(positives, C, monkeypatch):
     vectors = speaker_vectors(20, 8, 2000)[0].astype(np.float64)
-    problem = WorkingSet(vectors @ vectors.T, positives, (C, C), np.zeros(160))
-    exact = WorkingSet(problem.gram, positives, (C, C), np.zeros(160))
-    exact.descend(1e-12)
-    reach = min(C, 1)
-    problem.descend(1e-3 * reach)
-    assert np.abs(problem.weights - exact.weights).max() > 1e-4 * reach
-    problem.train(1e-3 * reach, 1e-6 * reach)
-    assert np.abs(problem.weights - exact.weights).max() < 5e-6 * reach
+    labels, reach = np.repeat([1.0, -1.0], [positives, 160 - positives]), min(C, 1)
+    exact = np.zeros(160)
+    assert descend(
+        vectors @ vectors.T, labels, np.minimum(C * labels, 0), np.maximum(C * labels, 0), exact, 1e-12, 2000
+    )
+    monkeypatch.setattr(dual, "_ESTIMATES", [1e-3])
+    solution = solve(vectors[positives:], vectors[:positives], C=C)
+    weights = np.r_[solution.positive_weights, np.zeros(160 - positives)]
+    weights[positives + solution.support] = solution.impostor_weights
+    assert solution.by_liblinear
+    assert np.abs(weights - exact).max() < 5e-6 * reach
+
+
+@pytest.mark.parametrize(("positives", "C"), [(1, 1.0), (1, 100.0), (8, 1.0)])
+def test_the_weights_that_are_kept_are_those_that_liblinear_returned(positives, C, monkeypatch):
+    """Two of liblinear's weights are marked by a change far below the tolerance, which must arrive intact."""
+    vectors, mark, real = speaker_vectors(40, 8, 2000)[0].astype(np.float64), 1e-8, liblinear.train
+
+    def marked(functions, lock, features, *rest):
+        normal = real(functions, lock, features, *rest)
+        first, second = np.linalg.solve(features.T, normal).argsort()[:2]
+        return normal + mark * (features[first] - features[second])
+
+    plain = solve(vectors[8:], vectors[:positives], C=C)
+    monkeypatch.setattr(liblinear, "train", marked)
+    change = solve(vectors[8:], vectors[:positives], C=C).impostor_weights - plain.impostor_weights
+    np.testing.assert_allclose(np.sort(change), np.r_[-mark, np.zeros(len(change) - 2), mark], atol=mark / 100)
+
+
+@pytest.mark.parametrize("error", [0.0, 0.999])
+def test_a_wrong_answer_from_liblinear_is_not_kept(error, monkeypatch):
+    vectors, real = speaker_vectors(40, 8, 2000)[0].astype(np.float64), liblinear.train
+    monkeypatch.setattr(liblinear, "train", lambda *arguments: real(*arguments) * error)
+    assert not solve(vectors[8:], vectors[:1]).by_liblinear
+    assert_optimal(vectors[8:], vectors[:1])
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="not every C library's rand() can be restored")
+def test_the_hosts_random_numbers_and_training_do_not_affect_each_other():
+    libc, vectors, biases = ctypes.CDLL(None), speaker_vectors(20, 8, 500)[0], set()
+    for seed in (7, 8):
+        libc.srand(seed)
+        expected = [libc.rand() for _ in range(6)]
+        libc.srand(seed)
+        before = [libc.rand() for _ in range(3)]
+        solution = solve(vectors[8:], vectors[:2])
+        assert before + [libc.rand() for _ in range(3)] == expected
+        assert solution.by_liblinear
+        biases.add(solution.bias)
+    assert len(biases) == 1
 
 
 @pytest.mark.parametrize("positives", [1, 8])

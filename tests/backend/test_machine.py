@@ -113,3 +113,12 @@ def test_a_target_without_examples_or_impostors_has_no_scores(kernel, pooled):
 def test_a_vector_of_pure_nuisance_is_not_stretched_to_length_one():
     projected, _ = fitted().project(np.vstack([directions(1), np.zeros((1, DIMENSIONS), np.float32)]))
     assert np.linalg.norm(projected, axis=1).max() < 0.01
+
+
+@pytest.mark.parametrize("length_norm", [False, True])
+@pytest.mark.parametrize("kernel", KERNEL_NAMES)
+def test_liblinear_trains_every_target_and_the_log_says_so(kernel, length_norm, caplog):
+    machine = fitted(replace(LINEAR, kernel=Kernel(kernel, 2, 0.6, 1.0), length_norm=length_norm))
+    with caplog.at_level("DEBUG", "kwfast.backend"):
+        machine.train(Ragged.of([*EXAMPLES, TESTS[:0]]), IMPOSTORS, [NOBODY] * 4)
+    assert caplog.messages == ["SVMs trained: 3 by liblinear, 0 by the fallback solver"]

@@ -86,6 +86,14 @@ def test_threads_blocks_and_the_number_of_tests_do_not_matter(kernel, monkeypatc
     assert trainer.train([]).score(tests).shape == (0, 30)
 
 
+def test_the_fallback_solver_is_counted(caplog):
+    rng = np.random.default_rng(0)
+    background, overlapping, apart = rng.normal(size=(400, 3)), rng.normal(0.4, size=(30, 3)), [[9, 0, 0]]
+    with caplog.at_level("DEBUG", "kwfast.backend"):
+        ImpostorSVM(background, C=1e4).train([overlapping, apart, overlapping[:20]])
+    assert caplog.messages == ["SVMs trained: 1 by liblinear, 2 by the fallback solver"]
+
+
 def test_training_is_silent_and_imports_nothing_slow():
     program = (
         "import sys, numpy, kwfast;"

@@ -1,4 +1,4 @@
-"""The passes over a Gram matrix that surround each liblinear call."""
+"""The loops over a Gram matrix that choose liblinear's working set and check its result."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ cdef extern from * nogil:
     void add_float_rows(int isa, double *, const float *, double, const float *, double, Py_ssize_t size)
     void add_double_rows(int isa, double *, const double *, double, const double *, double, Py_ssize_t size)
 
-# A sweep moves the weights whose residuals lie in this share of the gap, at either end.
+# A sweep updates the vectors whose residuals are within this share of the residuals' range from either extreme.
 cdef double OUTER_SHARE = 0.35
 
 
@@ -56,18 +56,6 @@ def add_rows(const floating[:, ::1] matrix, const Py_ssize_t[::1] rows, const do
                 add_double_rows(isa, &sums[0], &matrix[rows[i], 0], weights[i], &matrix[rows[j], 0], second, size)
 
 
-def move_origin(const double[:, ::1] gram, const Py_ssize_t[::1] rows, const double[::1] shifts, double scale):
-    """The upper triangle of scale x (gram[i, j] - shifts[i] - shifts[j]), for i and j among `rows`."""
-    cdef Py_ssize_t size = rows.shape[0], i, j
-    result = np.empty((size, size))
-    cdef double[:, ::1] out = result
-    with nogil:
-        for i in range(size):
-            for j in range(i, size):
-                out[i, j] = scale * (gram[rows[i], rows[j]] - shifts[rows[i]] - shifts[rows[j]])
-    return result
-
-
 def descend(const double[:, ::1] gram, const double[::1] labels, const double[::1] lower, const double[::1] upper,
             double[::1] weights, double tolerance, int sweeps):
     """Improve the SVM's signed dual `weights` in place, in pairs so that their sum stays zero.
@@ -100,7 +88,7 @@ def descend(const double[:, ::1] gram, const double[::1] labels, const double[::
                 queues[0, risers] = queues[1, fallers] = i
                 risers += (residuals[i] >= high - band) & (weights[i] < upper[i])
                 fallers += (residuals[i] <= low + band) & (weights[i] > lower[i])
-            # The worst pair alone ensures convergence. The others come without another search.
+            # Updating the worst pair guarantees convergence. The other pairs add progress without a new search.
             trade(isa, gram, &lower[0], &upper[0], &weights[0], &residuals[0], top, bottom)
             for i in range(max(risers, fallers)):
                 trade(isa, gram, &lower[0], &upper[0], &weights[0], &residuals[0],

@@ -8,7 +8,6 @@ def train(
     lock: Lock,
     features: NDArray[np.float64],
     labels: NDArray[np.float64],
-    triangular: bool,
     solver: int,
     positive_cost: float,
     negative_cost: float,

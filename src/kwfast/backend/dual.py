@@ -1,26 +1,31 @@
-"""Many SVMs (hinge loss, free bias) against the same impostors, whose Gram matrix is computed once.
+"""Trains many SVMs (hinge loss, free bias) with liblinear, against impostors whose Gram matrix is computed once.
 
-Only a few hundred impostors support any one SVM. A rough solution on a growing working set finds them, liblinear
-trains on those, and the Gram matrix then shows whether any other impostor lies inside the margin.
+liblinear would be slow on all the impostors, and it has no free bias. So a rough estimate comes first. It picks the
+few hundred vectors near the margin (the working set), and an origin on the separating plane, about which the bias is
+zero. liblinear trains on those from scratch, and its weights are kept if they are optimal for all the impostors.
+
+Weights are signed: a positive's lies in [0, its cost], an impostor's in [-its cost, 0], and they sum to zero.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kwfast._ext.dual import add_rows, working_gram
-from kwfast.backend.arrays import Doubles, Floats, Indices, Mask, as_matrix, require_finite, require_positive
-from kwfast.backend.working_set import WorkingSet
+from kwfast._ext.dual import add_rows, descend, working_gram
+from kwfast.backend.arrays import Doubles, Floats, Indices, as_matrix, require_finite, require_positive
+from kwfast.backend.interior import interior_point
+from kwfast.backend.liblinear import train_hinge
 from kwfast.errors import InputError
 
-# How far a margin may be off, as a share of the distance between the classes' decision values.
-_ROUGH, _EXACT = 1e-4, 1e-6
+# Tolerances are errors in a margin, as a share of the span of the decision values.
+_ESTIMATES = 1e-4, 1e-7  # the second serves if the first put the origin too far from the true plane
+_TOLERANCE = 2e-6  # of the result
 _BATCH = 192  # impostors that join a small working set at once
-_ROUGH_ROUNDS = 8
-_NEAR = 1e-9  # of the largest weight; rounding may leave one this far from its bound
+_SHRINKING_ROUNDS = 8  # after these a working set only grows, so that the search ends
+_SWEEPS = 2000
+_ROUNDING = 1e-9  # a weight this close to a bound, relative to the largest weight, is on the bound
 
 
 @dataclass(frozen=True)
@@ -31,124 +36,148 @@ class DualSolution:
     impostor_weights: Doubles  # negative
     positive_weights: Doubles
     bias: float
+    by_liblinear: bool  # false if liblinear did not converge and the fallback solver was used
 
 
 class SharedImpostors:
     """The impostors' kernel matrix (N, N), which is not copied. Any number of threads may `solve` at once."""
 
-    def __init__(self, gram: ArrayLike) -> None:
-        self.gram = np.ascontiguousarray(as_matrix(gram, "the impostors' Gram matrix"))
-        if self.gram.shape[0] != self.gram.shape[1]:
-            raise InputError(f"the impostors' Gram matrix must be square, not {self.gram.shape}")
+    def __init__(self, gram: Floats) -> None:
+        self.gram = np.ascontiguousarray(as_matrix(gram, "the impostors' Gram matrix", len(gram)))
         self._means = self.gram.mean(axis=1, dtype=np.float64)
         require_finite(self._means, "the impostors' kernel values")
         self._mean_square = float(self.gram.diagonal().mean(dtype=np.float64))
 
     def solve(
-        self,
-        cross: ArrayLike,
-        own: ArrayLike,
-        *,
-        C: float = 1.0,
-        cost_factor: float = 1.0,
-        exclude: ArrayLike | None = None,
+        self, cross: ArrayLike, own: ArrayLike, *, C: float = 1.0, cost_factor: float = 1.0, exclude: ArrayLike = ()
     ) -> DualSolution:
         """The SVM of n positives, from their kernel with the impostors (n, N) and with each other (n, n).
 
         An impostor's error costs `C`, a positive's `C * cost_factor`. The impostors numbered in `exclude` take no part.
         """
         require_positive(C=C, cost_factor=cost_factor)
-        cross, own, usable = self._checked(cross, own, exclude)
-        # At a small scale or a low cost the decision values stay far short of the margins.
-        closeness = cross.mean(axis=0)
-        mean_squared_distance = own.trace() / len(own) - 2 * closeness.mean() + self._mean_square
-        total_weight = C * min(len(own) * cost_factor, len(usable))
-        reach = min(1.0, max(1e-8, total_weight * mean_squared_distance / 2))
-        rough, exact = _ROUGH * reach, _EXACT * reach
-
-        target = _Target(self.gram, cross, own, usable, (C * cost_factor, C))
-        chosen = np.sort(_largest(closeness - self._means, np.flatnonzero(usable), _BATCH))
-        for _ in range(_ROUGH_ROUNDS):
-            with target.working_on(chosen) as problem:
-                problem.descend(rough)
-            missed = target.count_missed(chosen, rough)
-            chosen = target.likely_support(rough)
-            if missed <= len(chosen) // 8:
-                break
-        with target.working_on(chosen) as problem:
-            problem.descend(rough)
-            problem.train(rough, exact)
-            problem.finish(exact)
-        while target.count_missed(chosen, exact):
-            chosen = np.union1d(chosen, target.likely_support(exact, ignoring=chosen))
-            with target.working_on(chosen) as problem:
-                problem.finish(exact)
-        return target.solution()
-
-    def _checked(self, cross: ArrayLike, own: ArrayLike, exclude: ArrayLike | None) -> tuple[Doubles, Doubles, Mask]:
         cross = np.ascontiguousarray(as_matrix(cross, "the positives' kernel values", len(self.gram)), np.float64)
         own = np.ascontiguousarray(as_matrix(own, "the positives' own kernel"), np.float64)
-        if len(cross) == 0:
-            raise InputError("an SVM needs at least one positive")
-        if own.shape != (len(cross), len(cross)):
-            raise InputError(f"the own kernel of {len(cross)} positives cannot have the shape {own.shape}")
-        require_finite(cross, "the positives' kernel values")
-        require_finite(own, "the positives' kernel values")
-        usable = np.ones(len(self.gram), np.bool_)
-        if exclude is not None:
-            usable[np.asarray(exclude, np.intp)] = False
-        if not usable.any():
+        if own.shape != (n := len(cross), n):
+            raise InputError(f"the own kernel of {n} positives cannot have the shape {own.shape}")
+        require_finite(np.hstack([own, cross]), "the positives' kernel values")
+        costs = np.repeat([float(C * cost_factor), C], [n, len(self.gram)])
+        costs[n:][np.asarray(exclude, np.intp)] = 0
+        if not costs[n:].any():
             raise InputError("every impostor is excluded, and an SVM needs at least one")
-        return cross, own, usable
+
+        # With short vectors or a low cost the decision values span far less than -1 to 1, and the tolerances follow.
+        closeness = cross.mean(axis=0)
+        mean_squared_distance = own.trace() / n - 2 * closeness.mean() + self._mean_square
+        span = min(1.0, max(1e-8, C * min(n * cost_factor, len(self.gram)) * mean_squared_distance / 2))
+
+        problem = _Problem(self.gram, cross, own, costs)
+        impostors = n + _largest(closeness - self._means, np.flatnonzero(costs[n:]), _BATCH)
+        for rough in _ESTIMATES:
+            problem.search(impostors, rough * span, fallback=False)
+            if problem.train(rough * span, _TOLERANCE * span, (C * cost_factor, C)):
+                return problem.solution(by_liblinear=True)
+            impostors = problem.support
+        problem.search(impostors, _TOLERANCE * span / 2, fallback=True)
+        return problem.solution(by_liblinear=False)
 
 
-class _Target:
-    """One SVM in the making. A residual is a label minus the decision value without the bias."""
+class _Problem:
+    """One target's SVM. Arrays have an entry for each positive and then for each impostor; a cost of 0 excludes one."""
 
-    def __init__(self, gram: Floats, cross: Doubles, own: Doubles, usable: Mask, costs: tuple[float, float]) -> None:
-        self.gram, self.cross, self.own, self.usable, self.costs = gram, cross, own, usable, costs
-        self.own_weights, self.weights = np.zeros(len(own)), np.zeros(len(gram))
+    def __init__(self, gram: Floats, cross: Doubles, own: Doubles, costs: Doubles) -> None:
+        self.gram, self.cross, self.own, self.costs, self.n = gram, cross, own, costs, len(own)
+        self.labels = np.repeat([1.0, -1.0], cross.shape)
+        self.lower, self.upper = np.minimum(self.labels * costs, 0), np.maximum(self.labels * costs, 0)
+        self.weights = np.zeros(len(costs))
 
-    @contextmanager
-    def working_on(self, chosen: Indices) -> Iterator[WorkingSet]:
-        """The problem on the positives and these impostors. Its weights are then checked against all the others."""
-        n, start = len(self.own), np.concatenate([self.own_weights, self.weights[chosen]])
-        problem = WorkingSet(working_gram(self.gram, self.cross, self.own, chosen), n, self.costs, start)
-        yield problem
-        self.own_weights, self.weights[chosen] = problem.weights[:n].copy(), problem.weights[n:]
-        self.support = chosen[problem.weights[n:] < 0]
-        self.own_residuals = 1 - problem.gram[:n] @ problem.weights
-        self.residuals = -1 - self.own_weights @ self.cross
-        add_rows(self.gram, self.support, -self.weights[self.support], self.residuals)
-        self.residuals[~self.usable] = np.inf
-        # The bias cannot lie below the residual of any weight that could rise, nor above that of one that could fall.
-        self.near = _NEAR * self.own_weights.max()
-        self.least_bias = max(
-            self.own_residuals[self.own_weights < self.costs[0] - self.near].max(initial=-np.inf),
-            self.residuals[self.weights < -self.near].max(),
-        )
+    def search(self, impostors: Indices, tolerance: float, *, fallback: bool) -> None:
+        """Solve on `impostors` without liblinear, adding others until none is left inside the margin."""
+        for turn in count():
+            rows, gram = self._working_set(impostors)
+            weights = self.weights[rows]
+            arguments = gram, self.labels[rows], self.lower[rows], self.upper[rows], weights, tolerance, _SWEEPS
+            if not descend(*arguments) and fallback:
+                weights[:] = self._balanced(rows, interior_point(gram, self.labels[rows], self.costs[rows]))
+                descend(*arguments)
+            self._adopt(rows, weights)
+            outside = np.where(self.costs > 0, self.clearances, np.inf)
+            outside[rows] = np.inf
+            if not outside.min() < -tolerance:
+                return
+            joining = _largest(-outside, np.flatnonzero(outside < 2 * tolerance), max(_BATCH, len(self.support)))
+            impostors = np.concatenate([self.support if turn < _SHRINKING_ROUNDS else impostors, joining])
 
-    def count_missed(self, chosen: Indices, tolerance: float) -> int:
-        """How many impostors outside the working set lie inside the margin."""
-        inside = self.residuals < self.least_bias - tolerance
-        return int(np.count_nonzero(inside) - np.count_nonzero(inside[chosen]))
+    def train(self, rough: float, tolerance: float, costs: tuple[float, float]) -> bool:
+        """Replace an estimate that is optimal to `rough` by liblinear's weights. Returns whether those are optimal."""
+        near = ((self.clearances < 2 * rough) & (self.costs > 0)) | (self.weights != 0)
+        rows, gram = self._working_set(self.n + np.flatnonzero(near[self.n :]))
+        if (plane := self._plane(rows, gram)) is None:
+            return False
+        average, step, margin = plane
+        origin = average + step * self.weights[rows]
+        products = gram @ origin
+        products -= products @ origin / 2
+        gram -= products
+        gram -= products[:, None]
+        gram *= 1 / margin  # liblinear's margin is always 1, and scaling the kernel to match leaves the weights alone
+        if (weights := train_hinge(gram, self.labels[rows], costs, tolerance / margin / 4)) is None:
+            return False
+        weights -= weights.sum() * average  # the same normal, as a sum of the vectors before the origin moved
+        self._adopt(rows, self._balanced(rows, weights))
+        return self.violation <= tolerance
 
-    def likely_support(self, tolerance: float, ignoring: Indices | None = None) -> Indices:
-        """The support, and a batch of the other impostors that lie deepest inside the margin or nearly on it."""
-        near = self.residuals < self.least_bias + 2 * tolerance
-        near[self.support if ignoring is None else ignoring] = False
-        batch = _largest(-self.residuals, np.flatnonzero(near), max(_BATCH, len(self.support)))
-        return np.sort(np.concatenate([self.support, batch]))
+    def solution(self, *, by_liblinear: bool) -> DualSolution:
+        own = self.weights[: self.n].copy()
+        return DualSolution(self.support - self.n, self.weights[self.support], own, self.bias, by_liblinear)
 
-    def solution(self) -> DualSolution:
-        # The range of optimal biases is one point, unless every weight is at a bound.
-        most_bias = min(
-            self.own_residuals[self.own_weights > self.near].min(),
-            self.residuals[self.weights > self.near - self.costs[1]].min(initial=np.inf),
-        )
-        bias = float(self.least_bias + most_bias) / 2
-        return DualSolution(self.support, self.weights[self.support], self.own_weights, bias)
+    def _plane(self, rows: Indices, gram: Doubles) -> tuple[Doubles, float, float] | None:
+        """An average of the vectors in `rows`, the multiple of the normal from there to the plane, and the margin."""
+        n, weights = self.n, self.weights[rows]
+        # A free vector, whose weight is strictly between its bounds, lies exactly on its margin, and so does an
+        # average of free vectors. That locates the plane much more accurately than the estimated bias does.
+        free = np.where(np.abs(weights) < self.costs[rows], weights, 0)
+        shares = [side / side.sum() for side in (np.maximum(free, 0), np.minimum(free, 0)) if side.any()]
+        average = np.mean(shares, axis=0) if shares else np.abs(weights) / np.abs(weights).sum()
+        values = gram @ weights
+        if (squared_normal := float(values @ weights)) <= 0:
+            return None
+        height = float(self.labels[rows] @ average if shares else values @ average + self.bias)  # its decision value
+        # If all positives are inside the margin, any margin that keeps them inside has the same solution, and
+        # liblinear converges fastest with the narrowest. The impostors stay at -1, so the plane moves to margin - 1.
+        lead = float(values[:n].max() - values @ average) + height + 1
+        margin = min(1.0, 0.51 * lead) if lead > 0 else 1.0
+        return average, (margin - 1 - height) / squared_normal, margin
+
+    def _working_set(self, impostors: Indices) -> tuple[Indices, Doubles]:
+        """The entries of all the positives and of these impostors, and their Gram matrix."""
+        rows = np.concatenate([np.arange(self.n), np.sort(impostors)])
+        return rows, working_gram(self.gram, self.cross, self.own, rows[self.n :] - self.n)
+
+    def _adopt(self, rows: Indices, weights: Doubles) -> None:
+        """Take these weights for `rows` and zero for the rest, and work out every vector's margin."""
+        n, rounding = self.n, _ROUNDING * weights.max()
+        self.weights[:], self.weights[rows] = 0, weights
+        self.support = rows[weights < 0]
+        values = np.concatenate([self.own @ weights[:n] + self.cross @ self.weights[n:], weights[:n] @ self.cross])
+        add_rows(self.gram, self.support - n, self.weights[self.support], values[n:])
+        # Each vector asks for the bias that would put it on its margin. At the optimum the bias is at least that of
+        # every vector whose weight could rise, and at most that of every vector whose weight could fall.
+        biases = self.labels - values
+        least = biases[rows][weights < self.upper[rows] - rounding].max()
+        most = biases[self.weights > self.lower + rounding].min()
+        self.bias, self.violation = float(least + most) / 2, float(least - most)
+        self.clearances = biases - least  # how far each impostor is outside its margin
+
+    def _balanced(self, rows: Indices, weights: Doubles) -> Doubles:
+        """`weights` without their rounding errors: on a bound where they nearly are, and with a sum of exactly zero."""
+        lower, upper, rounding = self.lower[rows], self.upper[rows], _ROUNDING * np.abs(weights).max()
+        weights = np.where(weights < lower + rounding, lower, np.where(weights > upper - rounding, upper, weights))
+        excess, room = weights.sum(), np.minimum(weights - lower, upper - weights)
+        if room.sum() <= abs(excess):  # the free weights cannot absorb it, so the heavier class shrinks
+            room = np.abs(weights) * (self.labels[rows] * excess > 0)
+        return weights - excess * room / (room.sum() or 1)
 
 
-def _largest(values: Doubles, among: Indices, count: int) -> Indices:
-    return among if len(among) <= count else among[np.argpartition(values[among], -count)[-count:]]
+def _largest(values: Doubles, among: Indices, number: int) -> Indices:
+    return among if len(among) <= number else among[np.argpartition(values[among], -number)[-number:]]

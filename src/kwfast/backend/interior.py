@@ -1,7 +1,6 @@
-"""The SVM's dual by an interior-point method, for problems on which coordinate steps crawl.
+"""The fallback for SVMs on which liblinear does not converge: an interior-point method for the dual problem.
 
-Those have classes that overlap in few dimensions at a high cost. A step here takes cubic time, but the number of
-steps hardly depends on the data.
+Such classes overlap in few dimensions at a high cost. A step takes cubic time, but few steps are needed on any data.
 """
 
 import numpy as np
@@ -25,7 +24,7 @@ def interior_point(gram: Doubles, labels: Doubles, costs: Doubles) -> Doubles:
     system[size, :size] = system[:size, size] = labels
     diagonal = system.diagonal()[:size] * (1 + 1e-14)
 
-    # Row 0 belongs to the bound at zero and row 1 to the bound at the cost.
+    # Each weight's distance from its bounds, and their Lagrange multipliers: row 0 for zero, row 1 for the cost.
     distances, prices, bias = np.array([costs, costs]) / 2, np.ones((2, size)), 0.0
     prices *= max(1.0, np.abs(factor @ (distances[0] @ factor)).max())
     for _ in range(_MAX_STEPS):

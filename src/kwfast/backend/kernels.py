@@ -33,7 +33,7 @@ class Kernel:
         """The kernel (A, B), from dot products (A, B) and squared lengths (A,) and (B,). Linear returns `products`."""
         if self.name == "linear":
             return products
-        # Both can be nearly constant, and float32 would round away the little that varies.
+        # Polynomial and RBF values can be nearly constant, and float32 would round away their differences.
         values = products.astype(np.float64)
         if self.name == "poly":
             values *= self.gamma

@@ -1,5 +1,6 @@
 """One back end for vectors: NAP, length normalisation, and an SVM or a cosine for each target."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,8 @@ from kwfast.store.ragged import Ragged
 
 Delegate = Callable[..., Any]  # calls a function on arguments, perhaps on another machine
 
-_SPARSEST_PRODUCT = 30  # pairs for each trial, up to which one matrix product beats a dot product for each trial
+_log = logging.getLogger(__name__)
+_SPARSEST_PRODUCT = 30  # scoring all pairs at once is faster than trial by trial if one pair in this many is a trial
 
 
 def call_here(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -22,7 +24,7 @@ def call_here(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def inverse_lengths(squares: np.ndarray) -> np.ndarray:
-    """What scales vectors to length 1. One that is all but zero is left short."""
+    """The factors that scale vectors to length 1, from their squared lengths. A near-zero vector stays short."""
     return 1 / np.sqrt(np.maximum(squares, 1e-8))
 
 
@@ -62,9 +64,9 @@ class Rule:
 
 @dataclass(frozen=True)
 class Machine:
-    """The impostors are kept outside, before NAP, so that machines with different NAPs share them.
+    """Trains and scores targets. Its methods take the impostors as an argument, as they were before NAP.
 
-    That works because the product of two vectors is the same whether one or both have been projected.
+    Back ends with different NAPs can so share one copy. Projecting one vector of a dot product is enough.
     """
 
     rule: Rule
@@ -107,36 +109,44 @@ class Machine:
         positives = Ragged(self.project(examples.values)[0], examples.offsets)
         if self.rule.pooled or not self.rule.svm:
             positives = self._pool(positives)
-        heard = np.flatnonzero(positives.sizes).tolist() if len(self.usable) or not self.rule.svm else []
-        own = np.full(len(positives.values), 0 if self.rule.svm else 1, np.float32)
-        weights = np.zeros((len(positives), len(impostors) if self.rule.svm else 0), np.float32)
-        biases = np.full(len(positives), np.nan)
-        biases[heard] = 0
-        if self.rule.svm and len(heard):
-            cross = Ragged(self._to_impostors(positives.values, impostors), positives.offsets)
-            problems = [
-                (cross[i], self._between(positives[i]), np.flatnonzero(np.isin(self.usable, left_out[i])))
-                for i in heard
-            ]
-            for i, solution in zip(heard, delegate(_solve, self._solver, self.rule, problems), strict=True):
-                if solution is None:
-                    biases[i] = np.nan
-                    continue
-                own[positives.offsets[i] : positives.offsets[i + 1]] = solution.positive_weights
-                weights[i, self.usable[solution.support]] = solution.impostor_weights * self.scales[solution.support]
-                biases[i] = solution.bias
-        supporting = weights != 0
-        support = Ragged.sized(supporting.nonzero()[1].astype(np.int32), supporting.sum(axis=1))
-        own_weights = Ragged(own, positives.offsets)
+        if self.rule.svm:
+            return self.collapse(self.solve(positives, impostors, left_out, delegate), impostors)
+        means = np.zeros((len(positives), impostors.shape[1]), positives.values.dtype)
+        means[positives.sizes > 0] = positives.values
+        return Planes.of_rows(means, np.where(positives.sizes > 0, 0, np.nan))
+
+    def solve(
+        self, positives: Ragged, impostors: np.ndarray, left_out: Sequence[np.ndarray], delegate: Delegate
+    ) -> Planes:
+        """The SVMs of projected `positives`, as weights of the support vectors. Logs how many liblinear trained."""
+        cross = Ragged(self._to_impostors(positives.values, impostors), positives.offsets)
+        excluded = [np.flatnonzero(np.isin(self.usable, numbers)) for numbers in left_out]
+        trainable = [i for i, size in enumerate(positives.sizes) if size and len(excluded[i]) < len(self.usable)]
+        problems = [(cross[i], self._between(positives[i], positives[i]), excluded[i]) for i in trainable]
+        solutions = delegate(_solve, self._solver, self.rule, problems) if problems else []
+        kept = sum(solution.by_liblinear for solution in solutions)
+        _log.debug("SVMs trained: %d by liblinear, %d by the fallback solver", kept, len(solutions) - kept)
+
+        own = Ragged(np.zeros(len(positives.values), impostors.dtype), positives.offsets)
+        weights, biases = np.zeros((len(positives), len(impostors)), impostors.dtype), np.full(len(positives), np.nan)
+        for i, solution in zip(trainable, solutions, strict=True):
+            own[i][:], biases[i] = solution.positive_weights, solution.bias
+            weights[i, self.usable[solution.support]] = solution.impostor_weights
+        support = Ragged.sized(weights.nonzero()[1].astype(np.int32), np.count_nonzero(weights, axis=1))
+        return Planes(positives, own, weights, biases, support)
+
+    def collapse(self, planes: Planes, impostors: np.ndarray) -> Planes:
+        """What `solve` returned, ready for `score`: each linear SVM's support vectors are summed into its normal."""
         if self.rule.kernel.name != "linear":
-            weights[:, self.usable] /= self.scales
-            return Planes(positives, own_weights, weights, biases, support)
-        normals = _weighted_sums(weights, support, impostors)
+            return planes
+        weights = planes.impostor_weights.copy()
+        weights[:, self.usable] *= self.scales
+        normals = _weighted_sums(weights, planes.support, impostors)
         if len(self.directions):
             remove_directions(normals, self.directions)
-        for i in heard:
-            normals[i] += own_weights[i] @ positives[i]
-        return Planes.of_rows(normals, biases, support)
+        for i, normal in enumerate(normals):
+            normal += planes.row_weights[i] @ planes.rows[i]
+        return Planes.of_rows(normals, planes.biases, planes.support)
 
     def score(
         self, planes: Planes, projected: np.ndarray, impostors: np.ndarray, targets: np.ndarray, tests: np.ndarray
@@ -145,38 +155,31 @@ class Machine:
         if self.rule.kernel.name == "linear":
             return _paired_products(planes.rows.values, projected, targets, tests) + planes.biases[targets]
         rows, trials = planes.rows.rows(targets)
-        values = self.rule.kernel.from_products(
-            planes.rows.values @ projected.T, squared_lengths(planes.rows.values), squared_lengths(projected)
-        )
+        values = self._between(planes.rows.values, projected)
         own = np.bincount(trials, planes.row_weights.values[rows] * values[rows, tests[trials]], len(targets))
         weights, to_impostors = planes.impostor_weights[:, self.usable], self._to_impostors(projected, impostors)
         return own + _paired_products(weights, to_impostors, targets, tests) + planes.biases[targets]
 
     def _pool(self, positives: Ragged) -> Ragged:
-        heard = np.flatnonzero(positives.sizes).tolist()
-        means = np.array([positives[i].mean(axis=0) for i in heard], np.float32).reshape(-1, positives.values.shape[1])
+        present = np.flatnonzero(positives.sizes).tolist()
+        means = np.array([positives[i].mean(axis=0) for i in present], np.float32).reshape(
+            -1, positives.values.shape[1]
+        )
         if self.rule.length_norm:
             means *= inverse_lengths(squared_lengths(means))[:, None]
         return Ragged.sized(means, positives.sizes > 0)
 
-    def _between(self, vectors: np.ndarray) -> np.ndarray:
-        squares = squared_lengths(vectors)
-        return self.rule.kernel.from_products(vectors @ vectors.T, squares, squares)
+    def _between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return self.rule.kernel.from_products(a @ b.T, squared_lengths(a), squared_lengths(b))
 
     def _to_impostors(self, projected: np.ndarray, impostors: np.ndarray) -> np.ndarray:
         products = (projected @ impostors.T)[:, self.usable] * self.scales
         return self.rule.kernel.from_products(products, squared_lengths(projected), self.products.diagonal())
 
 
-def _solve(
-    solver: SharedImpostors, rule: Rule, problems: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
-) -> list[DualSolution | None]:
-    """None for a target that has no impostor left."""
+def _solve(solver: SharedImpostors, rule: Rule, problems: list[tuple[np.ndarray, ...]]) -> list[DualSolution]:
     return [
-        solver.solve(cross, own, C=rule.C, cost_factor=rule.cost_factor, exclude=excluded if len(excluded) else None)
-        if len(excluded) < cross.shape[1]
-        else None
-        for cross, own, excluded in problems
+        solver.solve(cross, own, C=rule.C, cost_factor=rule.cost_factor, exclude=out) for cross, own, out in problems
     ]
 
 

@@ -1,18 +1,19 @@
 """The papers' SVM: each target speaker's few vectors against one large set of impostors."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kwfast.acoustic.threads import thread_count
-from kwfast.backend.arrays import Doubles, Floats, as_matrix, require_finite, require_positive
-from kwfast.backend.dual import DualSolution, SharedImpostors
-from kwfast.backend.kernels import Kernel, gram, squared_lengths
+from kwfast.backend.arrays import Doubles, as_matrix, require_finite, require_positive
+from kwfast.backend.kernels import Kernel, gram
+from kwfast.backend.machine import Machine, Planes, Rule
 from kwfast.errors import InputError
+from kwfast.store.ragged import Ragged
 
 _BLOCK = 1024  # targets or tests at a time
 _DOUBLE_PRECISION_UP_TO = 1e10  # multiplications for the Gram matrix
@@ -54,94 +55,59 @@ class ImpostorSVM:
                 gamma = 1.0 if kernel == "linear" else 1 / (vectors.shape[1] * float(vectors.var()) or 1.0)
             kernel = Kernel(kernel, degree, gamma, coef0)
         self.C, self.cost_factor = C, cost_factor
-        # Only the polynomial kernel depends on the origin. The others keep more digits about the mean.
-        origin = np.zeros_like(mean) if kernel.name == "poly" else mean
-        vectors = vectors - origin
-        self._space = _Space(kernel, origin, vectors, squared_lengths(vectors))
-        self._impostors = SharedImpostors(kernel.from_products(gram(vectors), *[self._space.squares] * 2))
+        # Centring preserves precision, and changes no kernel's SVM except the polynomial one's.
+        self._origin = np.zeros_like(mean) if kernel.name == "poly" else mean
+        self._impostors = vectors - self._origin
+        rule = Rule(kernel, svm=True, length_norm=False, pooled=False, C=C, cost_factor=cost_factor)
+        no_nap, everyone = np.zeros((0, len(mean)), mean.dtype), np.arange(len(vectors))
+        self._machine = Machine(rule, no_nap, everyone, np.ones(len(vectors), mean.dtype), gram(self._impostors))
 
     def train(self, targets: Iterable[ArrayLike], *, n_threads: int | None = None) -> "TrainedTargets":
         """One SVM for each target, given as its positive vectors (n, D)."""
-        space = self._space
-        given = [
-            as_matrix(vectors, f"the vectors of target {number}", len(space.origin))
-            for number, vectors in enumerate(targets)
-        ]
-        starts = np.cumsum([0, *map(len, given)])
-        stacked = np.empty((starts[-1], len(space.origin)), space.origin.dtype)
-        positives = [stacked[start:end] for start, end in pairwise(starts)]
-        for number, vectors in enumerate(given):
-            if len(vectors) == 0:
-                raise InputError(f"target {number} has no vectors")
-            require_finite(np.subtract(vectors, space.origin, out=positives[number]), f"the vectors of target {number}")
-
-        def solve(vectors: Floats, cross: Floats) -> DualSolution:
-            return self._impostors.solve(cross, space.between(vectors, vectors), C=self.C, cost_factor=self.cost_factor)
-
-        solutions: list[DualSolution] = []
+        given = [self._centred(vectors, f"the vectors of target {number}") for number, vectors in enumerate(targets)]
+        if 0 in (sizes := list(map(len, given))):
+            raise InputError(f"target {sizes.index(0)} has no vectors")
+        blocks = []
         with ThreadPoolExecutor(thread_count(n_threads)) as pool:
-            for first in range(0, len(positives), _BLOCK):
-                rows = starts[first : first + _BLOCK + 1]
-                crosses = np.split(space.to_impostors(stacked[rows[0] : rows[-1]]), rows[1:-1] - rows[0])
-                solutions += pool.map(solve, positives[first : first + _BLOCK], crosses)
-        return TrainedTargets(space, positives, solutions)
 
+            def in_threads(solve: Callable[..., Any], solver: Any, rule: Rule, problems: list[Any]) -> list[Any]:
+                return [each for (each,) in pool.map(partial(solve, solver, rule), ([each] for each in problems))]
 
-@dataclass(frozen=True)
-class _Space:
-    """The kernel, and the impostors as seen from `origin`."""
+            for first in range(0, len(given), _BLOCK):
+                positives = Ragged.of(given[first : first + _BLOCK])
+                blocks.append(
+                    self._machine.solve(positives, self._impostors, [np.zeros(0)] * len(positives), in_threads)
+                )
+        return TrainedTargets(self, blocks)
 
-    kernel: Kernel
-    origin: Floats
-    impostors: Floats
-    squares: Floats
-
-    def between(self, a: Floats, b: Floats) -> Floats:
-        return self.kernel.from_products(a @ b.T, squared_lengths(a), squared_lengths(b))
-
-    def to_impostors(self, vectors: Floats) -> Floats:
-        return self.kernel.from_products(vectors @ self.impostors.T, squared_lengths(vectors), self.squares)
+    def _centred(self, vectors: ArrayLike, what: str) -> np.ndarray:
+        centred = (as_matrix(vectors, what, len(self._origin)) - self._origin).astype(self._origin.dtype, copy=False)
+        require_finite(centred, what)
+        return centred
 
 
 class TrainedTargets:
-    """The SVMs of several targets. `solutions` holds the weights and bias of each."""
+    """The SVMs of several targets."""
 
-    def __init__(self, space: _Space, positives: list[Floats], solutions: list[DualSolution]) -> None:
-        self._space, self._positives, self.solutions = space, positives, solutions
+    def __init__(self, svm: ImpostorSVM, blocks: list[Planes]) -> None:
+        self._svm, self._blocks = svm, blocks
 
     def __len__(self) -> int:
-        return len(self.solutions)
+        return sum(len(block.biases) for block in self._blocks)
+
+    @cached_property
+    def _collapsed(self) -> list[Planes]:
+        return [self._svm._machine.collapse(block, self._svm._impostors) for block in self._blocks]
 
     def score(self, tests: ArrayLike) -> Doubles:
         """Decision values (targets, T) of `tests` (T, D), positive on the target's side."""
-        space = self._space
-        tests = as_matrix(tests, "the test vectors", len(space.origin))
+        svm = self._svm
+        tests = as_matrix(tests, "the test vectors", len(svm._origin))
         scores = np.empty((len(self), len(tests)))
-        for first in range(0, len(self), _BLOCK):
-            rows = slice(first, first + _BLOCK)
-            self._score_block(self._positives[rows], self.solutions[rows], tests, scores[rows])
-        return scores
-
-    def _score_block(self, positives: list[Floats], solutions: list[DualSolution], tests: Floats, out: Doubles) -> None:
-        space = self._space
-        weights = np.zeros((len(solutions), len(space.impostors)))
-        for row, solution in zip(weights, solutions, strict=True):
-            row[solution.support] = solution.impostor_weights
-        # Linear SVMs can be summed into one normal each, which pays once there are enough tests.
-        normals = None
-        if space.kernel.name == "linear" and len(tests) >= len(solutions):
-            normals = weights.astype(space.origin.dtype) @ space.impostors
-            for normal, vectors, solution in zip(normals, positives, solutions, strict=True):
-                normal += solution.positive_weights @ vectors
-        stacked = np.concatenate(positives)
-        starts = np.cumsum([0] + [len(vectors) for vectors in positives[:-1]])
-        own_weights = np.concatenate([solution.positive_weights for solution in solutions])[:, None]
         for first in range(0, len(tests), _BLOCK):
-            block = (tests[first : first + _BLOCK] - space.origin).astype(space.origin.dtype, copy=False)
-            require_finite(block, "the test vectors")
-            if normals is not None:
-                out[:, first : first + _BLOCK] = normals @ block.T
-            else:
-                own = np.add.reduceat(own_weights * space.between(stacked, block), starts)
-                out[:, first : first + _BLOCK] = own + weights @ space.to_impostors(block).T
-        out += [[solution.bias] for solution in solutions]
+            vectors = svm._centred(tests[first : first + _BLOCK], "the test vectors")
+            for row, planes in zip(range(0, len(self), _BLOCK), self._collapsed, strict=True):
+                out = scores[row : row + _BLOCK, first : first + _BLOCK]
+                trials = np.indices(out.shape).reshape(2, -1)
+                out[:] = svm._machine.score(planes, vectors, svm._impostors, *trials).reshape(out.shape)
+        return scores
