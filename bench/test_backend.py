@@ -19,15 +19,15 @@ from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 
 import kwfast
+from kwfast.backend.back_end import BackEnd, TrainingRule
 from kwfast.backend.combiners import Combiner
-from kwfast.backend.conditioning import Conditioning
 from kwfast.backend.dual import SharedImpostors
 from kwfast.backend.folds import speaker_folds
 from kwfast.backend.fusion import BilinearFusion
 from kwfast.backend.kernels import Kernel
 from kwfast.backend.logistic import fit_logistic
-from kwfast.backend.machine import Machine, Rule
 from kwfast.backend.nap import nuisance_coefficients, nuisance_directions, remove_directions
+from kwfast.backend.qmf import Qmf
 from kwfast.backend.rank import RankTable
 from kwfast.backend.svm import ImpostorSVM
 from kwfast.store.ragged import Ragged
@@ -116,7 +116,7 @@ def test_back_end_of_a_default_run(figure):
     impostors, speakers = (each[:2157] for each in speaker_vectors(240, 9, 20_000))
     examples = Ragged.sized(speaker_vectors(50, 5, 20_000, seed=1)[0], [1] * 250)
     left_out = list(np.arange(250)[:, None] + np.arange(9))
-    rule = Rule(Kernel(), svm=True, length_norm=True, pooled=True, C=1, cost_factor=1)
+    rule = TrainingRule(Kernel(), svm=True, length_norm=True, pooled=True, C=1, cost_factor=1)
     scores, labels, _ = gaussian_scores(60_000, [3, 2.5], 0.7, target_share=0.1)
     rng = np.random.default_rng(0)
     pairs, circumstances = rng.integers(60, size=(len(labels), 2)), rng.random((len(labels), 5))
@@ -124,11 +124,11 @@ def test_back_end_of_a_default_run(figure):
     def fit():
         gram = impostors @ impostors.T
         directions = nuisance_coefficients(gram, speakers, 80) @ impostors
-        return Machine.fit(rule, directions, impostors, np.arange(len(impostors)), gram)
+        return BackEnd.fit(rule, directions, impostors, np.arange(len(impostors)), gram)
 
     def calibrate():
         fused = BilinearFusion.fit(scores, labels, speakers=pairs[:, 0]).apply(scores)
-        Conditioning.fit(fused, circumstances, labels, np.ones(len(labels)), pairs)
+        Qmf.fit(fused, circumstances, labels, np.ones(len(labels)), pairs)
 
     with threadpool_limits(1):
         train = partial(fit().train, examples, impostors, left_out)

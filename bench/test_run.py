@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
+from kwfast.casework.watchlist import KIND, Listed
 
 import kwfast
 from bench.conftest import seconds_of
 from bench.processes import command, python
-from kwfast.casework.watchlist import KIND, Listed
 from kwfast.corpus.reading import read_corpus
 from kwfast.corpus.simulate import write_simulated_corpus
 from kwfast.store.ragged import take

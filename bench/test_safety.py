@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kwfast.casework.limits import Limits
 
 import kwfast
-from kwfast.casework.limits import Limits
 from kwfast.corpus.reading import read_corpus
 from tests.degradations import DEGRADATIONS, degraded, greeted
 from tests.jobs import scores

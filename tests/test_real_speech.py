@@ -116,7 +116,7 @@ def test_word_times_of_a_trimmed_file_or_another_channel_are_not_used(model, voi
 
 
 def test_a_test_recording_among_the_impostors_keeps_its_lead(model, corpus):
-    impostors = set(model.engine.scorers["hmm_supervector"].recordings)
+    impostors = set(model.scorers["hmm_supervector"].impostor_recordings)
     leads = []
     for enrolled, test in zip(corpus.select("background")[:60:5], corpus.select("background")[1:60:5], strict=True):
         if enrolled.speaker == test.speaker and test.side.recording_digest() in impostors:

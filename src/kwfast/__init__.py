@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that `import kwfast` and `kwfast --help` stay quick.
 _HOMES = {
@@ -13,18 +13,18 @@ _HOMES = {
     "ImpostorSVM": "backend.svm",
     "InputError": "errors",
     "KwfastError": "errors",
-    "Model": "casework.model",
+    "Model": "api.model",
     "NAP": "backend.transformers",
     "Protocol": "corpus.corpus",
     "RankNormalizer": "backend.transformers",
-    "Result": "casework.result",
+    "Result": "api.result",
     "Side": "corpus.side",
-    "Speaker": "casework.model",
-    "Store": "store.index",
-    "WatchList": "casework.watchlist",
+    "Speaker": "api.model",
+    "Store": "api.store",
+    "WatchList": "api.watchlist",
     "calibrate": "pipeline.recalibration",
     "forget": "pipeline.forgetting",
-    "load": "casework.model",
+    "load": "api.model",
     "run": "pipeline.run",
     "score": "pipeline.run",
     "train": "pipeline.training",
@@ -34,14 +34,15 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from kwfast.acoustic.hmm import HMM as HMM
+    from kwfast.api.model import Model as Model
+    from kwfast.api.model import Speaker as Speaker
+    from kwfast.api.model import load as load
+    from kwfast.api.result import Result as Result
+    from kwfast.api.store import Store as Store
+    from kwfast.api.watchlist import WatchList as WatchList
     from kwfast.backend.svm import ImpostorSVM as ImpostorSVM
     from kwfast.backend.transformers import NAP as NAP
     from kwfast.backend.transformers import RankNormalizer as RankNormalizer
-    from kwfast.casework.model import Model as Model
-    from kwfast.casework.model import Speaker as Speaker
-    from kwfast.casework.model import load as load
-    from kwfast.casework.result import Result as Result
-    from kwfast.casework.watchlist import WatchList as WatchList
     from kwfast.corpus.corpus import Corpus as Corpus
     from kwfast.corpus.corpus import Entry as Entry
     from kwfast.corpus.corpus import Protocol as Protocol
@@ -54,7 +55,6 @@ if TYPE_CHECKING:
     from kwfast.pipeline.run import score as score
     from kwfast.pipeline.training import train as train
     from kwfast.pipeline.tuning import tune as tune
-    from kwfast.store.index import Store as Store
 else:
 
     def __getattr__(name: str) -> Any:

@@ -22,6 +22,11 @@ class DamagedFileError(InputError):
     """One of kwfast's own files is cut short or fails its checksum."""
 
 
+def printable(text: str) -> str:
+    """With control characters spelt out, but for line breaks, so that a file's name cannot command the terminal."""
+    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
+
+
 def suggestion(given: str, valid: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the nearest valid one, or a few to choose from."""
     names = list(valid)

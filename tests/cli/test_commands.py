@@ -1,32 +1,12 @@
 import hashlib
 import json
-import shlex
 import subprocess
 import sys
 
 import pytest
 
 import kwfast
-from kwfast.cli.main import main
 from tests.jobs import assert_same_scores
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path, simulated_corpus, finished_run):
-    """Runs a command line in an empty folder, beside links to the corpus and the run, and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-    for name, target in (("corpus", simulated_corpus), ("audio", simulated_corpus / "audio"), ("run", finished_run)):
-        (tmp_path / name).symlink_to(target)
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["kwfast", *shlex.split(line)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert stopped.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return run
 
 
 def test_the_demo_runs_and_eval_agrees_with_it(command, tmp_path):
@@ -107,3 +87,15 @@ def test_help_imports_nothing_heavy():
         [sys.executable, "-X", "importtime", "-m", "kwfast", "--help"], capture_output=True, text=True, check=True
     )
     assert "verify" in imported.stdout and "typer" in imported.stderr and "numpy" not in imported.stderr
+
+
+def test_escape_codes_in_names_never_reach_the_terminal(command, tmp_path):
+    name = "call\x1b]0;title\x07\x9b2J"
+    (tmp_path / f"{name}.wav").symlink_to("audio/eval00-0.wav")
+    printed = [
+        command(f"enroll '{name}.h5' first '{name}.wav' --model run/model.h5"),
+        command(f"identify '{name}.h5' '{name}.wav'"),
+        command(f"forget first '{name}.h5'"),
+        command(f"info '{name}.missing'", status=2),
+    ]
+    assert all(r"call\x1b]0;title" in text and text.replace("\n", "").isprintable() for text in printed)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from kwfast.errors import InputError
 from kwfast.formats import ctm
-from kwfast.formats.ctm import read_ctm, write_ctm
+from kwfast.formats.ctm import ctm_lines, read_ctm
 from kwfast.formats.transcript import Transcripts
 from kwfast.formats.word_times import read_word_times
 from tests.corpus.rewriting import textgrid
@@ -86,12 +86,12 @@ def test_a_lone_channel_1_of_a_call_is_ambiguous(saved):
 @given(st.lists(st.tuples(st.text("aé;'\"#<", min_size=1), st.integers(0, 10**9), st.integers(0, 10**6)), min_size=1))
 def test_a_written_ctm_reads_back(saved, drawn):
     words = [(word, start / 1e6, (start + length) / 1e6) for word, start, length in drawn]
-    write_ctm(path := saved("a.ctm", ""), {"call": words})
+    (path := saved("a.ctm", "")).write_text(ctm_lines("call", words), encoding="utf-8")
     assert [(word, start, round(end, 6)) for word, start, end in rows(only(path))] == words
 
 
 def test_a_word_without_times_survives_a_ctm(tmp_path):
-    write_ctm(tmp_path / "a.ctm", {"call": [("2004", math.nan, math.nan)]})
+    (tmp_path / "a.ctm").write_text(ctm_lines("call", [("2004", math.nan, math.nan)]))
     assert math.isnan(only(tmp_path / "a.ctm").end[0])
 
 

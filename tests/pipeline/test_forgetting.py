@@ -1,5 +1,7 @@
 import shutil
+from contextlib import ExitStack
 
+import h5py
 import numpy as np
 import pytest
 
@@ -35,11 +37,11 @@ def test_no_byte_of_a_forgotten_speaker_is_left(folder, simulated_sides):
     model, ids = kwfast.load(folder / "model.h5"), [f"eval01-{n}" for n in range(4)]
     callers = kwfast.WatchList(folder / "callers.h5", model)
     callers.enroll_many({name: simulated_sides[f"{name}-0"] for name in ("eval00", "eval01")})
-    enrolled, recording = callers.speaker("eval01").enrolments, model.engine.listener.hear(simulated_sides[ids[0]])
+    enrolled, recording = callers.speaker("eval01").enrolments, model.front_ends.utterance(simulated_sides[ids[0]])
     arrays = [
         *kwfast.Store(folder / "store").rows("gmm", ids)["first_order_0"],
-        enrolled.samples.examples["gmm"].values,
-        enrolled.planes["gmm"][0].rows.values,
+        enrolled.vectors["gmm"].values,
+        enrolled.models["gmm"][0].rows.values,
         recording.fingerprint,
     ]
     traces = [b"eval01", *(np.ravel(array)[20:60].tobytes() for array in arrays)]
@@ -82,3 +84,43 @@ def test_an_open_list_forgets_too_and_so_does_a_killed_update(folder, simulated_
     kwfast.forget("leaver", callers.path)
     assert holding(folder, [b"leaver"]) == set()
     assert [name for name, _ in callers.identify(simulated_sides["eval00-1"]).candidates] == ["stayer"]
+
+
+@pytest.fixture
+def callers(folder, simulated_sides):
+    callers = kwfast.WatchList(folder / "callers.h5", kwfast.load(folder / "model.h5"))
+    callers.enroll_many({name: simulated_sides[f"{name}-0"] for name in ("eval00", "eval01")})
+    return callers
+
+
+def test_files_that_are_open_in_h5py_are_neither_missed_nor_lost(folder, callers):
+    with ExitStack() as stack:
+        for path in [callers.path, *folder.glob("store/*/*.h5")]:
+            stack.enter_context(h5py.File(path))
+        kwfast.forget("eval01", folder)
+    assert holding(folder, [b"eval01"]) == set() and callers.names == ["eval00"]
+    assert len(kwfast.Store(folder / "store").supervectors("gmm")) == 4 * 23
+
+
+def test_backups_leftovers_and_notes_do_not_stop_it(folder, callers):
+    shutil.copy(callers.path, folder / "callers.h5.bak")
+    killed = [replacing(folder / name) for name in ("callers.h5", "never-written.h5")]
+    for update in killed:
+        update.__enter__().write_bytes(callers.path.read_bytes()[:-99])
+    (folder / "never-written.h5.lock").touch()
+    (folder / "fusions/README.txt").write_text("Sent on Monday.\n")
+    (folder / "poetry.lock").write_text("mine")
+    assert len(kwfast.forget("eval01", folder).removed_from) == 3
+    assert holding(folder, [b"eval01"]) == set() and (folder / "fusions/README.txt").read_text() == "Sent on Monday.\n"
+
+
+def test_what_cannot_be_done_is_named_and_the_rest_is_done(folder, callers):
+    (damaged := folder / "old.h5").write_bytes(callers.path.read_bytes()[:-99])
+    own = shutil.copy(folder / "scores/short.eval.tsv", folder / "scores/mine.tsv")
+    with pytest.raises(kwfast.InputError, match=r"(?s)may still be in.*mine\.tsv.*old\.h5: is damaged.*Removed from"):
+        kwfast.forget("eval01", folder)
+    assert callers.names == ["eval00"] and "eval01" not in (folder / "scores/short.eval.tsv").read_text()
+    for path in (damaged, own):
+        path.unlink()
+    kwfast.forget("eval01", folder)
+    assert holding(folder, [b"eval01"]) == set()

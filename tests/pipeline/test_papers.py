@@ -97,7 +97,7 @@ def test_a_system_is_svc_on_the_stores_supervectors(simulated_corpus, tmp_path, 
     corpus, table = read_corpus(simulated_corpus), scores(tmp_path, "multi.eval")
     table = table.filter(model=table["model"][0])
     own, impostors = corpus.conditions["multi"]["eval"].enrolments[table["model"][0]], corpus.select("background")
-    centre = kwfast.load(tmp_path / "model.h5").engine.extractors["gmm"].pools[0].means.ravel()
+    centre = kwfast.load(tmp_path / "model.h5").extractors["gmm"].pools[0].means.ravel()
     with kwfast.Store(tmp_path / "store") as store:
         examples = store.supervectors("gmm", [*own, *(entry.id for entry in impostors)]) - centre
         tests = store.supervectors("gmm", table["side"]) - centre
@@ -113,7 +113,7 @@ def test_score_norms_standardise_against_the_cohort(simulated_corpus, tmp_path):
     }
     kwfast.run(simulated_corpus, tmp_path, QUICK | {"systems": columns})
     corpus, table = read_corpus(simulated_corpus), scores(tmp_path)
-    centre = kwfast.load(tmp_path / "model.h5").engine.extractors["gmm"].pools[0].means.ravel()
+    centre = kwfast.load(tmp_path / "model.h5").extractors["gmm"].pools[0].means.ravel()
 
     def unit_vectors(sides):
         vectors = kwfast.Store(tmp_path / "store").supervectors("none", sides) - centre

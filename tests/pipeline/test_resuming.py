@@ -113,13 +113,13 @@ def test_a_full_disk_is_named_and_damages_nothing(simulated_corpus, undisturbed,
     assert_same_scores(undisturbed, earlier)
 
 
-def test_damaged_work_is_done_again(simulated_corpus, undisturbed, earlier):
-    for path in [
-        *earlier.glob("cache/stages/*"),
-        *list(earlier.glob("cache/features/*"))[:3],
-        *earlier.glob("store/*/*.h5"),
-    ][:-1]:
+def test_a_damaged_cache_is_made_again_and_a_damaged_shard_is_named(simulated_corpus, undisturbed, earlier):
+    shard = next(earlier.glob("store/*/*.h5"))
+    for path in [*earlier.glob("cache/stages/*"), *earlier.glob("cache/features/*"), shard]:
         os.truncate(path, path.stat().st_size // 2)
+    with pytest.raises(kwfast.InputError, match=f"{shard.name}: is damaged.*delete it"):
+        kwfast.run(simulated_corpus, earlier, QUICK)
+    shard.unlink()
     kwfast.run(simulated_corpus, earlier, QUICK)
     assert_same_scores(undisturbed, earlier)
 

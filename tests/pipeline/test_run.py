@@ -134,7 +134,7 @@ def test_lazy_features_stand_in_for_audio(simulated_corpus, default_model, tmp_p
     corpus, frontend = read_corpus(simulated_corpus), default_model.recipe.frontends["bent"]
 
     def lazy(entry):
-        features = default_model.engine.listener.hear(entry.side).frames(frontend)
+        features = default_model.front_ends.utterance(entry.side).frames(frontend)
         side = kwfast.Side(features=lambda: features, words=words_of(entry.side), **entry.side.information)
         return kwfast.Entry(entry.id, side, entry.speaker, entry.set)
 
@@ -151,7 +151,7 @@ def test_lazy_features_stand_in_for_audio(simulated_corpus, default_model, tmp_p
 def test_eval_never_shapes_the_model(simulated_corpus, tmp_path):
     corpus = read_corpus(simulated_corpus)
     wide = [e if e.set == "eval" else replace(e, side=remade(e.side, rate=16_000, words=None)) for e in corpus.select()]
-    assert kwfast.train(kwfast.Corpus(wide), QUICK).engine.listener.rate == 16_000
+    assert kwfast.train(kwfast.Corpus(wide), QUICK).front_ends.rate == 16_000
     with pytest.raises(kwfast.InputError, match=r"'eval00-0'.* below the model's 16000 Hz"):
         kwfast.run(kwfast.Corpus(wide), tmp_path, QUICK)
 
@@ -159,7 +159,6 @@ def test_eval_never_shapes_the_model(simulated_corpus, tmp_path):
 def test_a_later_job_removes_the_earlier_ones_scores_and_no_others(simulated_corpus, quick_run, tmp_path):
     corpus, out = read_corpus(simulated_corpus), shutil.copytree(quick_run, tmp_path / "out")
     (out / "scores/mine.tsv").write_text("kept")
-    (out / "model.h5").write_text("damaged")
     del corpus.conditions["multi"]
     kwfast.run(corpus, out, quick(tau=5))
     assert sorted(path.name for path in out.glob("scores/*")) == ["mine.tsv", "short.dev.tsv", "short.eval.tsv"]

@@ -1,12 +1,13 @@
+import msgspec
 import pytest
 
 from kwfast.errors import InputError
-from kwfast.recipes.files import SHIPPED, load_recipe, write_recipe
+from kwfast.recipes.files import SHIPPED, load_recipe
 
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_written_recipe_reads_back_the_same(name, tmp_path):
-    write_recipe(tmp_path / "copy.toml", load_recipe(name))
+    (tmp_path / "copy.toml").write_bytes(msgspec.toml.encode(load_recipe(name)))
     assert load_recipe(tmp_path / "copy.toml") == load_recipe(name)
 
 

@@ -17,7 +17,7 @@ CASES = {
     "default": {
         "extends": "default",
         "background": FEW,
-        "frontends": {name: SMALL for name in ("bent", "linear", "pitch")},
+        "frontends": dict.fromkeys(("bent", "linear", "pitch"), SMALL),
         "units": {"words": {"gaussians": 1}, "frames": {"gaussians": 4}, "melody": {"gaussians": 4}},
     },
     "boakye2004": {

@@ -14,7 +14,7 @@ import soundfile
 import kwfast
 from kwfast.corpus.reading import read_corpus
 from kwfast.corpus.simulate import write_simulated_corpus
-from kwfast.store.files import FORMAT_VERSION
+from kwfast.store.schema import FORMAT_VERSION
 from tests.jobs import words_of
 from tests.released.cases import CASES, PARTS, in_memory, sample_side
 

@@ -8,6 +8,7 @@ import pytest
 
 import kwfast
 from kwfast.corpus.simulate import write_simulated_corpus
+from tests.jobs import QUICK
 from tests.released.cases import CASES, PARTS, sample_side
 
 VERSIONS = sorted(Path(__file__).parent.glob("version-*"))
@@ -59,3 +60,12 @@ def test_a_model_and_its_recalibrations_accept_each_others_speakers(released, tm
     write_simulated_corpus(tmp_path / "reference", seed=2, **sizes)
     refitted = kwfast.calibrate(before, tmp_path / "reference", tmp_path / "refitted")
     assert callers.rebuild(refitted) == {} and callers.names == ["known"]  # enrolled from memory, so not redone
+
+
+def test_a_runs_folder_can_forget_and_be_run_again(released, simulated_corpus):
+    folder = released / "recalibrated/run"
+    cached = list(folder.glob("cache/features/*"))
+    kwfast.forget("dev01", folder)
+    assert "dev01-0" not in kwfast.Store(folder / "store").sides + (folder / "scores/short.dev.tsv").read_text().split()
+    kwfast.run(simulated_corpus, folder, QUICK)
+    assert cached and not any(path.exists() for path in cached)

@@ -1,6 +1,6 @@
 import json
+import os
 import shutil
-from dataclasses import dataclass
 
 import h5py
 import numpy as np
@@ -12,10 +12,11 @@ import kwfast
 from kwfast.errors import DamagedFileError
 from kwfast.store.ragged import Ragged, join, merged, take
 from kwfast.store.records import identity, read_record, write_record
+from kwfast.store.schema import stored
 from kwfast.store.shards import Table, write_shard
 
 
-@dataclass
+@stored("arrays note")
 class Record:
     arrays: dict[str, np.ndarray]
     note: str
@@ -64,7 +65,7 @@ def test_a_shard_of_another_model_is_refused(tmp_path):
     shard = write_shard(tmp_path / "one", ["key"], {"values": np.ones((1, 4))})
     shutil.copytree(shard.parent, tmp_path / "other")
     with pytest.raises(kwfast.InputError, match="made by another model"):
-        list(Table(tmp_path / "other").discover())
+        Table(tmp_path / "other").discover()
 
 
 @given(st.lists(st.lists(st.integers(0, 9), max_size=4), min_size=1, max_size=6), st.data())
@@ -107,3 +108,28 @@ def test_a_damaged_row_is_named(finished_run, tmp_path):
                 shard["first_order_0"][:, 0, 0, 0] += 1
     with pytest.raises(DamagedFileError, match=r"\.h5: is damaged: a row fails its checksum"):
         kwfast.Store(store).supervectors("hmm_supervector")
+
+
+def test_renaming_a_class_or_its_fields_changes_no_file_and_no_identity(tmp_path):
+    @stored("arrays note", note="remark")
+    class Renamed:
+        remark: str
+        arrays: dict[str, np.ndarray]
+
+    write_record(tmp_path / "record.h5", "test", RECORD)
+    renamed = read_record(tmp_path / "record.h5", "test", Renamed)
+    assert renamed.remark == "text" and identity(renamed) == identity(RECORD)
+
+
+def test_rows_may_differ_in_length(tmp_path):
+    codes = np.fromiter((np.arange(size, dtype=np.uint32) for size in (3, 0, 5)), object)
+    write_shard(tmp_path, ["a", "b", "c"], {"codes": codes})
+    (table := Table(tmp_path)).discover()
+    assert [row.tolist() for row in table.read(["c", "a", "b"])["codes"]] == [[0, 1, 2, 3, 4], [0, 1, 2], []]
+
+
+def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, (tmp_path / "a.h5").exists())))
+    write_record(tmp_path / "a.h5", "test", RECORD)
+    assert synced == [((tmp_path / "a.h5").stat().st_ino, False), (tmp_path.stat().st_ino, True)]

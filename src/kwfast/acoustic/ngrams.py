@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from kwfast._ext.lattice import ORDER_SHIFT, SYMBOL_BITS, Tally
 from kwfast.errors import InputError
+from kwfast.store import schema
 
 MAX_SYMBOLS = 1 << SYMBOL_BITS
 MAX_KEYWORDS = 1 << 16
@@ -57,7 +58,7 @@ def _unpack(key: int) -> tuple[Stream, int, tuple[int, ...]]:
     return Stream(stream), keyword, symbols
 
 
-@dataclass(frozen=True, eq=False)
+@schema.stored(schema.VOCABULARY, eq=False)
 class Vocabulary:
     """The N-grams that make up a vector. A group is those of one stream, keyword and order."""
 

@@ -12,6 +12,7 @@ from kwfast.acoustic.arrays import checked_frames, frozen, numbers
 from kwfast.acoustic.threads import instruction_set, thread_count
 from kwfast.acoustic.tokens import Tokens
 from kwfast.errors import InputError, suggestion
+from kwfast.store import schema
 
 __all__ = ["Alignment", "StatePool", "Statistics", "Tokens", "map_means"]
 
@@ -62,7 +63,7 @@ class Packed(NamedTuple):
         return kernels.Call(self, frames, thread_count(n_threads))
 
 
-@dataclass(frozen=True, eq=False)
+@schema.stored(schema.STATE_POOL, eq=False)
 class StatePool:
     """P states of M Gaussians in D dimensions, which tokens string into left-to-right chains.
 

@@ -1,7 +1,6 @@
 """Which frames each token covers, and which states it passes through."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -10,12 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from kwfast.acoustic.arrays import frozen, numbers
 from kwfast.errors import InputError
+from kwfast.store import schema
 
 MOST_FRAMES = 1 << 40
 MOST_CELLS = 1 << 28  # frames x states in one token; its lattice then takes a gigabyte
 
 
-@dataclass(frozen=True, eq=False)
+@schema.stored(schema.TOKENS, eq=False)
 class Tokens:
     """Token i is frames[starts[i]:][:lengths[i]], and passes through chains[chain_offsets[i]:chain_offsets[i + 1]].
 

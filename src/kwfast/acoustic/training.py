@@ -1,5 +1,6 @@
 """Trains a pool of states by EM, from a flat start, splitting Gaussians as it goes. Nothing here is random."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 
@@ -23,6 +24,8 @@ ROUNDS_AFTER_SPLIT = 4
 SAMPLE_PER_GAUSSIAN = 100  # frames, while the mixtures grow
 LEAST_SAMPLE_PER_STATE = 400
 LEAST_SAMPLE = 20_000  # a smaller one would save no time worth having
+
+_log = logging.getLogger(__name__)
 
 
 def train_pool(
@@ -74,8 +77,12 @@ def train_pool(
             pool = reestimate(pool, gather(pool, frames, single_frames, alignment=their_states), floor)
         pool = replace(pool, self_loops=self_loops)  # single frames say nothing of durations
 
+    history = []
     for _ in range(iterations):
-        pool = reestimate(pool, gather(pool, frames, tokens, alignment=alignment), floor)
+        sums = gather(pool, frames, tokens, alignment=alignment)
+        history.append(f"{sums.log_likelihood / max(sums.occupancy.sum(), 1):.4f}")
+        pool = reestimate(pool, sums, floor)
+    _log.info("EM on %d states of %d Gaussians; log-likelihood a frame: %s", states, gaussians, ", ".join(history))
     return pool
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain
 
@@ -11,6 +11,7 @@ import numpy as np
 from kwfast.acoustic.pool import Tokens
 from kwfast.corpus.words import Words
 from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.store import schema
 
 Lexicon = Mapping[str, Sequence[str]]
 
@@ -46,7 +47,7 @@ def phrases(words: Words, keywords: Mapping[str, int]) -> Iterator[tuple[str, in
             yield phrase, first, last
 
 
-@dataclass(frozen=True)
+@schema.stored(schema.INVENTORY)
 class Inventory:
     """The states of a pool: first those of each keyword, then those of each symbol (a phone or a letter)."""
 

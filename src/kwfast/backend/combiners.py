@@ -1,6 +1,5 @@
 """The 2004 paper's three ways to turn the scores of a trial's keyword SVMs into one."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from kwfast.backend.liblinear import train_squared_hinge
 from kwfast.backend.logistic import fit_logistic
 from kwfast.backend.standardise import as_scores, score_scales, standardised
 from kwfast.errors import InputError, suggestion
+from kwfast.store import schema
 
 KINDS = ("linear", "maxent", "svm")
 
 
-@dataclass(frozen=True)
+@schema.stored(schema.COMBINER)
 class Combiner:
     """One score from K, any of which may be absent.
 

@@ -21,6 +21,7 @@ from kwfast.backend.arrays import Doubles, Indices, Mask, as_labels, members, re
 from kwfast.backend.logistic import fit_logistic
 from kwfast.backend.standardise import as_scores, score_scales, standardised
 from kwfast.errors import InputError
+from kwfast.store import schema
 
 # Precisions of the Gaussian priors on weights and offsets, for scores of unit variance.
 _OVERALL_PRECISION = 0.05
@@ -32,7 +33,7 @@ _LEAST_TRIALS = 5  # of each kind, for a group to get a fuser of its own
 _LEAST_EIGENVALUE = 1e-3  # of the correlations, which are taken pair by pair and so need not fit together
 
 
-@dataclass(frozen=True)
+@schema.stored(schema.FUSION)
 class BilinearFusion:
     """Fusers of standardised scores. Each holds K weights and then an offset."""
 

@@ -1,17 +1,17 @@
 """SVM kernels as functions of dot products, so that all of them start from one matrix product."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from kwfast.backend.arrays import Floats, require_positive
 from kwfast.errors import InputError, suggestion
+from kwfast.store import schema
 
 KERNEL_NAMES = ("linear", "poly", "rbf")
 
 
-@dataclass(frozen=True)
+@schema.stored(schema.KERNEL)
 class Kernel:
     """linear: a.b; poly: (gamma a.b + coef0) ** degree; rbf: exp(-gamma |a - b| ** 2)."""
 

@@ -3,16 +3,17 @@
 A straight line must flatten to spare such trials, and is then too timid about all others.
 """
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+
+from kwfast.store import schema
 
 _PRECISION = 0.02  # for each speaker, of the priors that the gain is 1 and the shift 0
 _MOST_SHARE = 0.2
 
 
-@dataclass(frozen=True)
+@schema.stored(schema.OUTLIERS)
 class Outliers:
     """LR = (1 - share) exp(gain x llr + shift) + share. So the result never falls below ln(share)."""
 

@@ -1,6 +1,5 @@
 """Rank normalisation: a value becomes its rank among the background's values, over their number."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
@@ -11,13 +10,14 @@ from kwfast._ext.rank import rank
 from kwfast.acoustic.threads import thread_count
 from kwfast.backend.arrays import Floats, Indices, as_matrix, require_finite
 from kwfast.errors import InputError, suggestion
+from kwfast.store import schema
 
 TIES = ("mid", "below")
 _NODE = 16  # values that the kernel compares at once
 _BLOCK = 64  # dimensions transposed and sorted at a time, while they are in cache
 
 
-@dataclass(frozen=True)
+@schema.stored(schema.RANK_TABLE)
 class RankTable:
     """A search tree over the background's `size` values in each dimension.
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from kwfast.acoustic.threads import thread_count
 from kwfast.backend.arrays import Doubles, as_matrix, require_finite, require_positive
+from kwfast.backend.back_end import BackEnd, SpeakerModels, TrainingRule
 from kwfast.backend.kernels import Kernel, gram
-from kwfast.backend.machine import Machine, Planes, Rule
 from kwfast.errors import InputError
 from kwfast.store.ragged import Ragged
 
@@ -58,9 +58,9 @@ class ImpostorSVM:
         # Centring preserves precision, and changes no kernel's SVM except the polynomial one's.
         self._origin = np.zeros_like(mean) if kernel.name == "poly" else mean
         self._impostors = vectors - self._origin
-        rule = Rule(kernel, svm=True, length_norm=False, pooled=False, C=C, cost_factor=cost_factor)
+        rule = TrainingRule(kernel, svm=True, length_norm=False, pooled=False, C=C, cost_factor=cost_factor)
         no_nap, everyone = np.zeros((0, len(mean)), mean.dtype), np.arange(len(vectors))
-        self._machine = Machine(rule, no_nap, everyone, np.ones(len(vectors), mean.dtype), gram(self._impostors))
+        self._back_end = BackEnd(rule, no_nap, everyone, np.ones(len(vectors), mean.dtype), gram(self._impostors))
 
     def train(self, targets: Iterable[ArrayLike], *, n_threads: int | None = None) -> "TrainedTargets":
         """One SVM for each target, given as its positive vectors (n, D)."""
@@ -70,13 +70,15 @@ class ImpostorSVM:
         blocks = []
         with ThreadPoolExecutor(thread_count(n_threads)) as pool:
 
-            def in_threads(solve: Callable[..., Any], solver: Any, rule: Rule, problems: list[Any]) -> list[Any]:
+            def in_threads(
+                solve: Callable[..., Any], solver: Any, rule: TrainingRule, problems: list[Any]
+            ) -> list[Any]:
                 return [each for (each,) in pool.map(partial(solve, solver, rule), ([each] for each in problems))]
 
             for first in range(0, len(given), _BLOCK):
                 positives = Ragged.of(given[first : first + _BLOCK])
                 blocks.append(
-                    self._machine.solve(positives, self._impostors, [np.zeros(0)] * len(positives), in_threads)
+                    self._back_end.solve(positives, self._impostors, [np.zeros(0)] * len(positives), in_threads)
                 )
         return TrainedTargets(self, blocks)
 
@@ -89,15 +91,15 @@ class ImpostorSVM:
 class TrainedTargets:
     """The SVMs of several targets."""
 
-    def __init__(self, svm: ImpostorSVM, blocks: list[Planes]) -> None:
+    def __init__(self, svm: ImpostorSVM, blocks: list[SpeakerModels]) -> None:
         self._svm, self._blocks = svm, blocks
 
     def __len__(self) -> int:
         return sum(len(block.biases) for block in self._blocks)
 
     @cached_property
-    def _collapsed(self) -> list[Planes]:
-        return [self._svm._machine.collapse(block, self._svm._impostors) for block in self._blocks]
+    def _collapsed(self) -> list[SpeakerModels]:
+        return [self._svm._back_end.collapse(block, self._svm._impostors) for block in self._blocks]
 
     def score(self, tests: ArrayLike) -> Doubles:
         """Decision values (targets, T) of `tests` (T, D), positive on the target's side."""
@@ -106,8 +108,8 @@ class TrainedTargets:
         scores = np.empty((len(self), len(tests)))
         for first in range(0, len(tests), _BLOCK):
             vectors = svm._centred(tests[first : first + _BLOCK], "the test vectors")
-            for row, planes in zip(range(0, len(self), _BLOCK), self._collapsed, strict=True):
+            for row, models in zip(range(0, len(self), _BLOCK), self._collapsed, strict=True):
                 out = scores[row : row + _BLOCK, first : first + _BLOCK]
                 trials = np.indices(out.shape).reshape(2, -1)
-                out[:] = svm._machine.score(planes, vectors, svm._impostors, *trials).reshape(out.shape)
+                out[:] = svm._back_end.score(models, vectors, svm._impostors, *trials).reshape(out.shape)
         return scores

@@ -11,7 +11,7 @@ import typer
 
 import kwfast
 from kwfast.cli.options import Json, pairs
-from kwfast.cli.printing import print_table, printable
+from kwfast.cli.printing import echo, print_table
 from kwfast.cli.recordings import (
     Channels,
     EnrolledWords,
@@ -24,7 +24,7 @@ from kwfast.cli.recordings import (
 )
 
 if TYPE_CHECKING:
-    from kwfast.casework.result import Result
+    from kwfast.api.result import Result
 
 WatchList = Annotated[Path, typer.Argument(help="A watch-list file.", metavar="LIST")]
 _SHOWN_WORDS = 5  # for, and against
@@ -56,16 +56,16 @@ def enroll(
     if name and recordings:
         speakers[name] = sides_of(recordings, words, channel, talker, segments, pairs(info, "--info"))
     elif corpus:
-        from kwfast.pipeline.intake import Checked
+        from kwfast.corpus.checks import checked_corpus
 
-        for entry in Checked.of(corpus, skip_bad=False).corpus.select(only):
+        for entry in checked_corpus(corpus)[0].select(only):
             if entry.speaker:
                 speakers.setdefault(entry.speaker, []).append(entry.side)
         if not speakers:
             raise kwfast.InputError(f"has no speakers{f' in the set {only!r}' if only else ''}", corpus)
     listed = kwfast.WatchList(watch_list, kwfast.load(model) if model else None)
     listed.enroll_many(speakers, existing="add" if add else "replace" if replace else "refuse")
-    typer.echo(f"Enrolled {name or f'{len(speakers):,} speakers'}. {watch_list} lists {len(listed):,}.")
+    echo(f"Enrolled {name or f'{len(speakers):,} speakers'}. {watch_list} lists {len(listed):,}.")
 
 
 def rebuild(
@@ -76,8 +76,8 @@ def rebuild(
     """Move a watch-list to another model, enrolling its speakers again from their files."""
     listed = kwfast.WatchList(watch_list)
     for name, reason in listed.rebuild(kwfast.load(model), drop=drop).items():
-        typer.echo(f"Dropped {name!r}: {reason}")
-    typer.echo(f"{watch_list} lists {len(listed):,}, for model {listed.model.identity}.")
+        echo(f"Dropped {name!r}: {reason}")
+    echo(f"{watch_list} lists {len(listed):,}, for model {listed.model.identity}.")
 
 
 def verify(
@@ -110,8 +110,9 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Say how strongly a recording points to a known speaker, and which words do."""
-    from kwfast.casework.watchlist import KIND, Source
-    from kwfast.store.files import kind_of
+    from kwfast.api.list_file import Source
+    from kwfast.store.ownership import kind_of
+    from kwfast.store.schema import LIST_FILE
 
     if bool(name) == bool(enroll):
         raise typer.BadParameter("give one of them", param_hint="--name and --enroll")
@@ -123,7 +124,7 @@ def verify(
         Thread(target=import_module, args=["scipy.linalg"]).start()  # enrolling needs it; the model loads meanwhile
         information = pairs(enroll_info, "--enroll-info")
         known = sides_of(enroll or [], enroll_words, enroll_channel, enroll_talker, enroll_segments, information)
-        model = kwfast.WatchList(source).model if kind_of(source) == KIND else kwfast.load(source)
+        model = kwfast.WatchList(source).model if kind_of(source) == LIST_FILE else kwfast.load(source)
         speaker, sources = model.enroll(known), list(map(Source.of, known))
     result = model.verify(speaker, test)
     decision: dict[str, Any] = {}
@@ -141,30 +142,28 @@ def verify(
             "version": kwfast.__version__,
             "inputs": {"enrolment": [each.as_dict() for each in sources], "test": Source.of(test).as_dict()},
         }
-        typer.echo(json.dumps(result.as_dict() | decision | record, indent=2))
+        echo(json.dumps(result.as_dict() | decision | record, indent=2))
     else:
         _print_result(result, decision, all_words)
 
 
 def _print_result(result: "Result", decision: dict[str, Any], all_words: bool) -> None:
     low, high = result.interval
-    typer.echo(
+    echo(
         f"llr {result.llr:+.2f} (natural log; 95% interval {low:+.2f} to {high:+.2f}); log10 LR {result.log10_lr:+.2f}"
     )
-    typer.echo(f"Speech used: {result.enrolled_seconds:.1f} s enrolled, {result.test_seconds:.1f} s tested")
+    echo(f"Speech used: {result.enrolled_seconds:.1f} s enrolled, {result.test_seconds:.1f} s tested")
     if decision:
-        typer.echo(
-            "Decision: {decision}, at p_target {p_target:g}, c_miss {c_miss:g}, c_fa {c_fa:g}".format(**decision)
-        )
+        echo("Decision: {decision}, at p_target {p_target:g}, c_miss {c_miss:g}, c_fa {c_fa:g}".format(**decision))
     for warning in result.warnings:
-        typer.echo(f"Warning: {warning}")
+        echo(f"Warning: {warning}")
     shown, others = result.evidence, []
     if not all_words and len(shown) > 2 * _SHOWN_WORDS:
         ranked = sorted(shown, key=lambda word: -word.share)
         shown, others = ranked[:_SHOWN_WORDS] + ranked[-_SHOWN_WORDS:], ranked[_SHOWN_WORDS:-_SHOWN_WORDS]
     rest = ({f"{len(others)} other words": sum(word.share for word in others)} if others else {}) | result.remainder
     rows = [[word.word, f"{word.start:.2f}", f"{word.end:.2f}", f"{word.share:+.3f}"] for word in shown]
-    typer.echo()
+    echo()
     print_table(
         [
             ["word", "start", "end", "share"],
@@ -194,14 +193,14 @@ def identify(
             {"recording": str(path)} | asdict(answer) | {"candidates": [each._asdict() for each in answer.candidates]}
             for path, answer in zip(recordings, answers, strict=True)
         ]
-        typer.echo(json.dumps(records, indent=2))
+        echo(json.dumps(records, indent=2))
         return
     for path, answer in zip(recordings, answers, strict=True):
         terms = f"threshold {answer.threshold:+.2f}, for false alarms on {false_alarm_rate:g} of calls"
-        typer.echo(printable(f"{path}: {answer.name or 'none of them'} ({terms})"))
+        echo(f"{path}: {answer.name or 'none of them'} ({terms})")
         print_table([[f"  {name}", f"{llr:+.2f}"] for name, llr in answer.candidates])
         for warning in answer.warnings:
-            typer.echo(f"  Warning: {warning}")
+            echo(f"  Warning: {warning}")
 
 
 def forget(
@@ -210,13 +209,4 @@ def forget(
 ) -> None:
     """Remove a speaker's bytes from lists, stores, caches and score tables. Your corpus is left as it is."""
     done = kwfast.forget(speaker, paths)
-    for path in done.removed_from:
-        typer.echo(f"Removed from {path}")
-    for path in done.cleared:
-        typer.echo(f"Deleted the unfinished work in {path}, which might have been theirs")
-    for path in done.retrain:
-        typer.echo(
-            f"{path} was trained on this speaker and still holds their voiceprints: it must be retrained without them."
-        )
-    if not done.retrain:
-        typer.echo("No model among these needs retraining.")
+    echo("\n".join(done.summary() + ["No model among these needs retraining."] * (not done.retrain)))

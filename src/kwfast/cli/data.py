@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kwfast.cli.printing import print_table, printable
+from kwfast.cli.printing import echo, print_table
 
 if TYPE_CHECKING:
     from kwfast.corpus.corpus import Corpus
@@ -73,7 +73,7 @@ def prepare(
         replace=replace,
     )
     for note in prepare_corpus(source, out, options):
-        typer.echo(note, err=True)
+        echo(note, err=True)
     corpus, problems = check_corpus(out)
     if corpus:
         _print_summary(corpus)
@@ -122,20 +122,20 @@ def _print_summary(corpus: "Corpus") -> None:
     if rows:
         _print_table(["condition", "models", "trials", "targets"], rows)
     if not any(entry.side.has_words for entry in corpus.entries.values()):
-        typer.echo("No side has word times. Keyword systems need them: `kwfast transcribe` makes them.\n")
+        echo("No side has word times. Keyword systems need them: `kwfast transcribe` makes them.\n")
 
 
 def _print_table(header: list[str], rows: list[list]) -> None:
     print_table([header, *([cell if isinstance(cell, str) else f"{cell:,}" for cell in row] for row in rows)])
-    typer.echo()
+    echo()
 
 
 def _finish(problems: "list[Problem]") -> None:
     from kwfast.errors import InputError
 
     for problem in problems:
-        typer.echo(printable(str(problem)))
+        echo(str(problem))
     if problems:
         cure = "; `kwfast run --skip-bad` leaves those sides out" if all(each.side for each in problems) else ""
         raise InputError(f"the corpus has {len(problems):,} problem{'s' * (len(problems) > 1)}{cure}")
-    typer.echo("No problems.")
+    echo("No problems.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kwfast.cli.printing import print_table
+from kwfast.cli.printing import echo, print_table
 
 if TYPE_CHECKING:
     from kwfast.evaluation.breakdown import Result
@@ -42,7 +42,7 @@ def evaluate(
     if as_json:
         groups = {name: {value: each.as_dict() for value, each in group.items()} for name, group in found.by.items()}
         notes = {"column": found.column, "ignored": found.ignored, "costs": asdict(costs), "dcf": costs.convention}
-        typer.echo(json.dumps(found.overall.as_dict() | notes | {"by": groups}, indent=2))
+        echo(json.dumps(found.overall.as_dict() | notes | {"by": groups}, indent=2))
         return
     rows = [["trials", "targets", "non-targets", "empty", "EER %", "minDCF", "actDCF", "Cllr", "minCllr"]]
     rows += _result_rows("all", found.overall)
@@ -50,9 +50,9 @@ def evaluate(
         for value, result in group.items():
             rows += _result_rows(f"{name}={value}", result)
     print_table(rows)
-    typer.echo(f"\n{costs.convention}.")
+    echo(f"\n{costs.convention}.")
     if found.ignored:
-        typer.echo(f"{found.ignored:,} scored trials have no label in the key, and are left out.")
+        echo(f"{found.ignored:,} scored trials have no label in the key, and are left out.")
 
 
 def fuse(
@@ -87,6 +87,7 @@ def fuse(
     from kwfast.formats.scores import write_scores
     from kwfast.formats.tables import column_name
     from kwfast.pipeline.score_fusion import SideInformation, fuse_files
+    from kwfast.store.ownership import Ledger
 
     costs = Costs(p_target, c_miss, c_fa)
     if corpus is None and (classes or submission or condition):
@@ -100,12 +101,14 @@ def fuse(
     scheme = classes if classes in ("12", "4") else tuple(map(column_name, classes.split(","))) if classes else ()
     information = SideInformation(read_corpus(corpus), scheme, condition) if corpus else None
     fused, weights = fuse_files(scores, dev, key, columns=column or [], information=information)
-    if submission and information:
-        names = {"train_condition": train_condition, "test_condition": test_condition}
-        write_submission(
-            submission, fused.with_columns(sex=information.sexes(fused)), **names, threshold=costs.threshold
-        )
-    write_scores(out, fused)
+    with Ledger(out.parent, "fused scores").writing(out) as scores_path:
+        write_scores(scores_path, fused)
+        if submission and information:
+            names = {"train_condition": train_condition, "test_condition": test_condition}
+            with Ledger(submission.parent, "a fused submission").writing(submission) as path:
+                write_submission(
+                    path, fused.with_columns(sex=information.sexes(fused)), **names, threshold=costs.threshold
+                )
     print_table([["system", "weight"], *([system, f"{weight:.4g}"] for system, weight in weights)])
 
 

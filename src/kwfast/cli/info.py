@@ -9,7 +9,7 @@ import typer
 
 import kwfast
 from kwfast.cli.options import Json
-from kwfast.cli.printing import printable
+from kwfast.cli.printing import echo
 
 
 def info(
@@ -19,10 +19,10 @@ def info(
     """Describe one of kwfast's files or, without one, this installation."""
     facts = _installation() if path is None else _describe(path)
     if as_json:
-        typer.echo(json.dumps(facts, indent=2))
+        echo(json.dumps(facts, indent=2))
         return
     for name, value in facts.items():
-        typer.echo(printable(f"{name}: {', '.join(value) if isinstance(value, list) else value}"))
+        echo(f"{name}: {', '.join(value) if isinstance(value, list) else value}")
 
 
 def _installation() -> dict[str, object]:
@@ -39,8 +39,8 @@ def _installation() -> dict[str, object]:
 
 
 def _describe(path: Path) -> dict[str, object]:
-    from kwfast.casework.watchlist import KIND
-    from kwfast.store.files import kind_of
+    from kwfast.store.ownership import kind_of
+    from kwfast.store.schema import LIST_FILE
 
     if (path / "model.h5").is_file():
         return _describe(path / "model.h5")
@@ -49,7 +49,7 @@ def _describe(path: Path) -> dict[str, object]:
     if path.is_dir():
         store = kwfast.Store(path / "store" if (path / "store").is_dir() else path)
         return {"Store of model": store.model_identity, "Sides": len(store.sides), "Systems": store.systems}
-    if kind_of(path) == KIND:
+    if kind_of(path) == LIST_FILE:
         listed = kwfast.WatchList(path)
         return {"Speakers": len(listed), "Names": listed.names, **listed.model.description}
     model = kwfast.load(path)

@@ -9,7 +9,7 @@ import typer
 
 import kwfast
 from kwfast.cli.options import Corpus, Model, Recipe, Scheduler, SkipBad, Threads, Vectors, Work, pairs
-from kwfast.cli.printing import print_table
+from kwfast.cli.printing import echo, print_table
 
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 
@@ -24,17 +24,15 @@ def _job(threads: int | None, scheduler: str | None, skip_bad: bool) -> Iterator
 
 def demo(out: Out, threads: Threads = None) -> None:
     """Do the whole job on a small corpus of simulated voices, which is written to OUT/corpus."""
-    from kwfast.corpus.simulate import write_simulated_corpus
+    from kwfast.corpus.simulate import MARK, write_simulated_corpus
 
-    corpus, mark = out / "corpus", out / "corpus" / "SIMULATED.txt"
+    corpus, mark = out / "corpus", out / "corpus" / MARK
     if not mark.exists() and any([*corpus.glob("*"), *out.glob("model.h5"), *out.glob("metrics.json")]):
         raise kwfast.InputError("holds a corpus or results that are not the demo's; choose another --out", out)
-    typer.echo("Simulating voices and channels", err=True)
-    corpus.mkdir(parents=True, exist_ok=True)
-    mark.write_text("`kwfast demo` simulated these voices. Their error rates say nothing of real speech.\n")
+    echo("Simulating voices and channels", err=True)
     write_simulated_corpus(corpus)
     run(corpus, out, threads=threads)
-    typer.echo("The voices are simulated, so these error rates say nothing of real speech.")
+    echo("The voices are simulated, so these error rates say nothing of real speech.")
 
 
 def run(
@@ -60,13 +58,14 @@ def train(
     scheduler: Scheduler = None,
 ) -> None:
     """Train and calibrate a model, and score nothing."""
-    from kwfast.casework.model import check_replaceable
+    from kwfast.store.ownership import check_replaceable
+    from kwfast.store.schema import MODEL_FILE
 
-    check_replaceable(out)
+    check_replaceable(out, MODEL_FILE)
     with _job(threads, scheduler, skip_bad) as job:
         model = kwfast.train(corpus, recipe, work=work, **job)
     model.save(out)
-    typer.echo(f"Wrote {out}: model {model.identity}")
+    echo(f"Wrote {out}: model {model.identity}")
 
 
 def score(
@@ -98,17 +97,12 @@ def tune(
     rows = [["system", "tau", "C", "cost factor", "corank", "minCllr before", "after"]]
     for name, before in found.before.items():
         system = found.recipe.systems[name]
-        settings = (system.tau, system.C, system.cost_factor, system.corank)
-        rows.append(
-            [
-                name,
-                *("auto" if value is None else f"{value:g}" for value in settings),
-                f"{before:.3f}",
-                f"{found.after[name]:.3f}",
-            ]
-        )
+        settings = [
+            "auto" if v is None else f"{v:g}" for v in (system.tau, system.C, system.cost_factor, system.corank)
+        ]
+        rows.append([name, *settings, f"{before:.3f}", f"{found.after[name]:.3f}"])
     print_table(rows)
-    typer.echo(f"Wrote {out}")
+    echo(f"Wrote {out}")
 
 
 def calibrate(
@@ -127,9 +121,7 @@ def calibrate(
         raise kwfast.InputError("would be overwritten; choose another --out", model)
     with _job(threads, None, skip_bad) as job:
         refitted = kwfast.calibrate(kwfast.load(model, parts=pairs(vectors, "--vectors")), corpus, out, **job)
-    typer.echo(
-        f"Calibrated on {refitted.description['Calibration']}.\nWrote {out / 'model.h5'} and {out / 'report.html'}"
-    )
+    echo(f"Calibrated on {refitted.description['Calibration']}.\nWrote {out / 'model.h5'} and {out / 'report.html'}")
 
 
 def _print_results(metrics: dict[str, Any], out: Path) -> None:
@@ -145,7 +137,7 @@ def _print_results(metrics: dict[str, Any], out: Path) -> None:
                 ]
     if len(rows) > 1:
         print_table(rows)
-        typer.echo(f"\n{metrics['costs']['dcf']}.")
+        echo(f"\n{metrics['costs']['dcf']}.")
     for condition, name in metrics["condition_models"].items():
-        typer.echo(f"The condition {condition!r} was scored by a model of its own, {out / name}")
-    typer.echo(f"The report is {out / 'report.html'}")
+        echo(f"The condition {condition!r} was scored by a model of its own, {out / name}")
+    echo(f"The report is {out / 'report.html'}")

@@ -1,5 +1,6 @@
 """The `kwfast` command. Results go to standard output and progress to standard error; bad input exits with 2."""
 
+import logging
 import signal
 import sys
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from kwfast import __version__
 from kwfast.cli import casework, data, evaluate, info, jobs, transcribe
+from kwfast.cli.printing import echo
 from kwfast.errors import KwfastError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -33,15 +35,20 @@ app.command()(info.info)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"kwfast {__version__}")
+        echo(f"kwfast {__version__}")
         raise typer.Exit
 
 
 @app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show how EM converges, and the like.")] = False,
 ) -> None:
     """Tell whether two recordings have the same speaker, by comparing how the same words were said."""
+    if verbose:
+        logging.basicConfig(format="%(name)s: %(message)s")
+        for layer in ("acoustic", "backend"):  # the jobs' own records are shown already, as progress
+            logging.getLogger(f"kwfast.{layer}").setLevel(logging.DEBUG)
 
 
 def main() -> None:
@@ -49,5 +56,5 @@ def main() -> None:
     try:
         app(prog_name="kwfast")
     except (KwfastError, OSError) as error:
-        typer.echo(f"kwfast: {error}", err=True)
+        echo(f"kwfast: {error}", err=True)
         sys.exit(2)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from kwfast.cli.printing import echo
+
 
 def transcribe(
     corpus: Annotated[Path, typer.Argument(help="The corpus folder.")],
@@ -20,9 +22,9 @@ def transcribe(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from kwfast.asr.transcription import transcribe_corpus
+    from kwfast.asr.whisper import Whisper
     from kwfast.errors import KwfastError
-    from kwfast.pipeline.transcription import transcribe_corpus
-    from kwfast.pipeline.whisper import Whisper
 
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
         task = bar.add_task("Transcribing sides", total=None, visible=False)
@@ -36,11 +38,11 @@ def transcribe(
     wordless = [side for side, words in outcome.words.items() if not words]
     if outcome.words:
         heard = f"{sum(outcome.words.values()):,} words of {len(outcome.words) - len(wordless):,} sides"
-        typer.echo(f"Added {heard} to {corpus / 'words.ctm'}.")
+        echo(f"Added {heard} to {corpus / 'words.ctm'}.")
     elif not outcome.unreadable:
-        typer.echo("Every side with audio has word times already.")
+        echo("Every side with audio has word times already.")
     for side in wordless:
-        typer.echo(f"No words were heard in side {side!r}.")
+        echo(f"No words were heard in side {side!r}.")
     if outcome.unreadable:
         causes = [f"  side {side!r}: {cause}" for side, cause in outcome.unreadable.items()]
         raise KwfastError("\n".join(["these sides could not be read, and have no word times yet:", *causes]))

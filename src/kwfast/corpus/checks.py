@@ -17,7 +17,7 @@ from kwfast.formats.problems import Problem, Report
 from kwfast.formats.tables import Table
 from kwfast.formats.text import PathLike, file_status
 
-__all__ = ["Coverage", "Problem", "check_corpus", "keyword_coverage"]
+_MOST_SHOWN = 50  # problems in one error
 
 
 def check_corpus(corpus: PathLike | Corpus) -> tuple[Corpus | None, list[Problem]]:
@@ -48,6 +48,20 @@ def check_corpus(corpus: PathLike | Corpus) -> tuple[Corpus | None, list[Problem
             if tables:
                 _check_protocol(corpus, protocol, set_name, *tables)
     return corpus, problems
+
+
+def checked_corpus(source: PathLike | Corpus, *, skip_bad: bool = False) -> tuple[Corpus, dict[str, str]]:
+    """A corpus with no problems or, with `skip_bad`, with none but those of the sides that are returned with it."""
+    corpus, problems = check_corpus(source)
+    fatal = [problem for problem in problems if not (skip_bad and problem.side)]
+    if corpus is None or fatal:
+        lines = [str(problem) for problem in fatal[:_MOST_SHOWN]]
+        if len(fatal) > _MOST_SHOWN:
+            lines.append(f"and {len(fatal) - _MOST_SHOWN:,} more problems, which `kwfast check` lists")
+        if all(problem.side for problem in fatal):
+            lines.append("--skip-bad (skip_bad=True) leaves such sides out")
+        raise InputError("\n".join(lines))
+    return corpus, {problem.side: str(problem) for problem in problems if problem.side}
 
 
 def _check_sides(entries: list[Entry], report: Callable[[Entry, object], None]) -> None:

@@ -28,8 +28,8 @@ class Entry:
             raise InputError(f"a side's id and speaker must be text, not {self.id!r} and {self.speaker!r}")
         if self.set not in SETS:
             raise InputError(f"the set {self.set!r} is unknown{suggestion(str(self.set), SETS)}")
-        for use in sorted(self.use - {*USES}):
-            raise InputError(f"the use {use!r} is unknown{suggestion(use, USES)}")
+        if unknown := sorted(self.use - {*USES}):
+            raise InputError(f"the use {unknown[0]!r} is unknown{suggestion(unknown[0], USES)}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,12 @@ _SPELLINGS = {
     "channel_type": {"telephone": "tel", "phone": "tel", "phn": "tel", "microphone": "mic"},
     "language": {},
 }
+_ENGLISH = {"", "en", "eng", "english", "use"}  # NIST's keys write USE for native US English
+
+
+def is_english(information: Mapping[str, str]) -> bool:
+    """Whether a side is in English (`en`, `eng`, `en-GB`, ...). One with no language counts as English."""
+    return information.get("language", "").lower().replace("_", "-").partition("-")[0] in _ENGLISH
 
 
 def check_not_misspelt(information: Iterable[str], arguments: Iterable[str]) -> None:

@@ -70,8 +70,7 @@ def prepare_corpus(source: PathLike, out: PathLike, options: Options | None = No
     conditions = _conditions(draft, entries, options, notes)
     words = _shared_words(draft, {entry.id: entry.side for entry in entries}, out)
     lexicon = options.lexicon or draft.lexicon
-    write_corpus(out, draft.rows.values(), conditions, words, read_text(lexicon) if lexicon else None)
-    return notes
+    return notes + write_corpus(out, draft.rows.values(), conditions, words, read_text(lexicon) if lexicon else None)
 
 
 def _entries(draft: Draft) -> list[Entry]:

@@ -11,8 +11,9 @@ import soundfile
 from kwfast.corpus.simulated_language import PRONUNCIATIONS, UNLISTED
 from kwfast.corpus.simulated_speech import RATE, Voice, speak
 from kwfast.errors import InputError
-from kwfast.formats.atomic import replacing
+from kwfast.store.ownership import Ledger
 
+MARK = "SIMULATED.txt"
 _SESSION_DRIFT = 0.3  # how far a voice moves between days, relative to the spread between speakers
 _MULTI_SIDES = 3
 
@@ -51,7 +52,10 @@ def write_simulated_corpus(
             "a simulated corpus needs two or more sides a speaker, each of up to an hour, and no negative count or seed"
         )
     folder = Path(folder)
-    rows, ctm = [], []
+    ledger, rows, ctm = Ledger(folder, "a simulated corpus"), [], []
+    _write_lines(
+        ledger, folder / MARK, [["`kwfast demo` simulated these voices. Their error rates say nothing of real speech."]]
+    )
     for set_number, (set_name, speakers) in enumerate(sizes.items()):
         for number in range(speakers):
             rng = np.random.default_rng([seed, set_number, number])
@@ -61,24 +65,22 @@ def write_simulated_corpus(
                 side, channel_type = f"{speaker}-{session}", "mic" if (number + session) % 3 == 2 else "tel"
                 row = _Row(side, f"audio/{side}.wav", speaker, set_name, gender, channel_type, "eng", side)
                 samples, words = speak(rng, voice.varied(rng, _SESSION_DRIFT), channel_type, seconds)
-                with replacing(folder / row.audio, durable=False) as temporary:
+                with ledger.writing(folder / row.audio, durable=False) as temporary:
                     soundfile.write(temporary, samples, RATE, format="WAV")
                 rows.append(row)
                 ctm += [(side, "1", f"{start:.2f}", f"{end - start:.2f}", word) for word, start, end in words]
 
     for set_name in ("dev", "eval"):
         if members := [row for row in rows if row.set == set_name]:
-            _write_protocol(folder / "conditions" / "short", set_name, members, 1)
-            _write_protocol(
-                folder / "conditions" / "multi", set_name, members, min(_MULTI_SIDES, sides_per_speaker - 1)
-            )
+            for name, size in {"short": 1, "multi": min(_MULTI_SIDES, sides_per_speaker - 1)}.items():
+                _write_protocol(ledger, folder / "conditions" / name, set_name, members, size)
     lexicon = [(word, *phones) for word, phones in PRONUNCIATIONS.items() if word not in UNLISTED]
-    _write_lines(folder / "lexicon.txt", lexicon, " ")
-    _write_lines(folder / "words.ctm", ctm, " ")
-    _write_lines(folder / "sides.tsv", [_Row._fields, *rows])
+    _write_lines(ledger, folder / "lexicon.txt", lexicon, " ")
+    _write_lines(ledger, folder / "words.ctm", ctm, " ")
+    _write_lines(ledger, folder / "sides.tsv", [_Row._fields, *rows])
 
 
-def _write_protocol(folder: Path, set_name: str, rows: list[_Row], enrolled_sides: int) -> None:
+def _write_protocol(ledger: Ledger, folder: Path, set_name: str, rows: list[_Row], enrolled_sides: int) -> None:
     """One model for each side, enrolled on it and the speaker's next ones, against all other sides of its gender."""
     enrolments, trials = [("model", "side")], [("model", "side", "label")]
     for row in rows:
@@ -91,10 +93,10 @@ def _write_protocol(folder: Path, set_name: str, rows: list[_Row], enrolled_side
             for test in rows
             if test.gender == row.gender and test.side not in enrolled
         ]
-    _write_lines(folder / f"{set_name}.enroll.tsv", enrolments)
-    _write_lines(folder / f"{set_name}.trials.tsv", trials)
+    _write_lines(ledger, folder / f"{set_name}.enroll.tsv", enrolments)
+    _write_lines(ledger, folder / f"{set_name}.trials.tsv", trials)
 
 
-def _write_lines(path: Path, lines: Iterable[Sequence[str]], separator: str = "\t") -> None:
-    with replacing(path, durable=False) as temporary:
+def _write_lines(ledger: Ledger, path: Path, lines: Iterable[Sequence[str]], separator: str = "\t") -> None:
+    with ledger.writing(path, durable=False) as temporary:
         temporary.write_text("".join(separator.join(fields) + "\n" for fields in lines), encoding="utf-8")

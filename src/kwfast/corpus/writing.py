@@ -1,7 +1,10 @@
 """Writing a corpus folder."""
 
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
+from itertools import count, starmap
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +14,12 @@ from kwfast.corpus.corpus import Protocol
 from kwfast.corpus.reading import CONDITIONS, LEXICON, SIDES, WORDS, protocol_paths, protocol_places
 from kwfast.corpus.side import INPUTS
 from kwfast.errors import InputError
-from kwfast.formats.atomic import replacing
-from kwfast.formats.ctm import write_ctm
+from kwfast.formats.ctm import ctm_lines
 from kwfast.formats.tables import write_table
+from kwfast.formats.text import read_text
+from kwfast.formats.transcript import recording_name
 from kwfast.formats.trials import write_trials
+from kwfast.store.ownership import Ledger
 
 
 def refuse_to_overwrite(folder: Path) -> None:
@@ -28,26 +33,42 @@ def write_corpus(
     conditions: Mapping[str, Mapping[str, Protocol]],
     words: Mapping[str, Iterable[tuple[str, float, float]]],
     lexicon: str | None,
-) -> None:
-    """Write the lists. Older trial lists go; an older words.ctm or lexicon stays unless there is a new one."""
-    sides = _side_table(rows, folder.absolute())
-    stale = {path for place in protocol_places(folder, lambda problem: None) for path in protocol_paths(*place)}
+) -> list[str]:
+    """Write the lists in place of any older ones, and return notes. Other sides' lines stay in words.ctm."""
+    writers: dict[Path, Callable[[Path], object]] = {}
     if words:
-        write_ctm(folder / WORDS, words)
+        text = _other_sides_words(folder / WORDS, words) + "".join(starmap(ctm_lines, words.items()))
+        writers[folder / WORDS] = lambda path: path.write_text(text, encoding="utf-8")
     if lexicon is not None:
-        with replacing(folder / LEXICON) as temporary:
-            temporary.write_text(lexicon, encoding="utf-8")
+        writers[folder / LEXICON] = lambda path: path.write_text(lexicon, encoding="utf-8")
     for name, protocols in conditions.items():
         for set_name, protocol in protocols.items():
             enroll_path, trials_path = protocol_paths(folder / CONDITIONS / name, set_name)
-            write_table(enroll_path, protocol.enrolment_pairs())
-            write_trials(trials_path, protocol.trials)
-            stale -= {enroll_path, trials_path}
-    write_table(folder / SIDES, sides)
-    for path in stale:
-        path.unlink(missing_ok=True)
+            writers[enroll_path] = partial(write_table, frame=protocol.enrolment_pairs())
+            writers[trials_path] = partial(write_trials, trials=protocol.trials)
+    writers[folder / SIDES] = partial(write_table, frame=_side_table(rows, folder.absolute()))
+
+    ledger, backups = Ledger(folder, "a corpus"), []
+    older = {path for place in protocol_places(folder, lambda problem: None) for path in protocol_paths(*place)}
+    for path in sorted(older | writers.keys()):
+        if path.is_file() and not ledger.owns(path):
+            names = (path.with_name(f"{path.name}.replaced-{number}") for number in count(1))
+            backups.append(shutil.copy2(path, next(name for name in names if not name.exists())))
+            ledger.note(path)  # there is a copy of it now
+    for path, write in writers.items():
+        with ledger.writing(path) as temporary:
+            write(temporary)
+    for path in older - writers.keys():
+        ledger.remove(path)
         with suppress(OSError):  # it still holds something
             path.parent.rmdir()
+    return [f"A file that `prepare` did not write was replaced, and is kept as {path}" for path in backups]
+
+
+def _other_sides_words(path: Path, sides: Iterable[str]) -> str:
+    names = set(map(recording_name, sides))
+    lines = read_text(path).splitlines() if path.exists() else []
+    return "".join(f"{line}\n" for line in lines if names.isdisjoint(line.split(maxsplit=1)[:1]))
 
 
 def _side_table(rows: Iterable[Mapping[str, Any]], folder: Path) -> pl.DataFrame:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 import jinja2
 import polars as pl
@@ -13,7 +14,6 @@ from numpy.typing import ArrayLike
 from kwfast.evaluation import plots
 from kwfast.evaluation.breakdown import Result, assess, assess_groups
 from kwfast.evaluation.metrics import SRE08_COSTS, Costs, Metrics, SortedScores
-from kwfast.formats.atomic import replacing
 
 _BREAKDOWNS = ("gender", "channel")
 
@@ -73,7 +73,9 @@ def write_report(
     """Write the page. `facts` head it, as given; no id of a model, side or speaker appears in it."""
     findings = [_examine(section, costs) for section in sections]
     page = _templates().get_template("report.html")
-    _write(path, page.render(findings=findings, keywords=keywords, facts=facts, costs=costs))
+    Path(path).write_text(
+        page.render(findings=findings, keywords=keywords, facts=facts, costs=costs), "utf-8", "replace"
+    )
 
 
 def write_det_plot(path: str | os.PathLike[str], systems: Mapping[str, ArrayLike], is_target: ArrayLike) -> None:
@@ -81,7 +83,7 @@ def write_det_plot(path: str | os.PathLike[str], systems: Mapping[str, ArrayLike
     plot = plots.det_plot([SortedScores.of(scores, is_target) for scores in systems.values()])
     legend = ["".join(filter(str.isprintable, name)) for name in systems]  # XML cannot hold control characters
     image = _templates().from_string('{% from "plot.html" import draw %}{{ draw(plot, legend) }}')
-    _write(path, image.render(plot=plot, legend=legend))
+    Path(path).write_text(image.render(plot=plot, legend=legend), "utf-8", "replace")
 
 
 @cache
@@ -95,11 +97,6 @@ def _templates() -> jinja2.Environment:
     )
     environment.globals["palette"] = plots
     return environment
-
-
-def _write(path: str | os.PathLike[str], text: str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", errors="replace")
 
 
 def _examine(section: Section, costs: Costs) -> _Findings:

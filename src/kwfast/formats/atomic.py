@@ -4,43 +4,58 @@ import os
 import secrets
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kwfast.errors import KwfastError
 
-UNFINISHED = ".*.unfinished"
+_HEX = "[0-9a-f]"
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str], *, private: bool = False, durable: bool = True) -> Iterator[Path]:
     """Yield an empty file beside `path`, and rename it to `path` if the block ends well.
 
-    A private file is for its owner alone. A durable one is on the disk before it is renamed; a cache that
-    carries checksums can do without that wait.
+    A private file is for its owner alone. A durable one is on the disk, under its new name, when the block ends;
+    a cache that carries checksums can do without that wait. `store.ownership` says which paths may be replaced.
     """
     path = Path(path)
-    temporary = path.with_name(_unfinished(path).replace("*", secrets.token_hex(8)))
+    temporary = path.with_name(f".{_name_hash(path.name)}-{secrets.token_hex(8)}.unfinished")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(mode=0o600 if private else 0o666, exist_ok=False)
         try:
             yield temporary
             if durable:
-                with temporary.open("rb+") as file:
-                    os.fsync(file.fileno())
+                _sync(temporary, os.O_RDWR)
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise KwfastError(f"{path}: cannot be written: {error.strerror or error}") from error
+    if durable:
+        with suppress(OSError):  # some file systems cannot sync a folder
+            _sync(path.parent, os.O_RDONLY)
 
 
-def remove_unfinished(path: Path) -> None:
-    """Delete what killed writers of `path` left. The caller must hold the lock that its writers take."""
-    for left in path.parent.glob(_unfinished(path)):
-        left.unlink(missing_ok=True)
+def unfinished(folder: Path, name: str | None = None) -> list[Path]:
+    """What writers of one file, or of any, have begun in a folder."""
+    return list(folder.glob(f".{_HEX * 8 if name is None else _name_hash(name)}-{_HEX * 16}.unfinished"))
 
 
-def _unfinished(path: Path) -> str:
-    return UNFINISHED.replace("*", f"{zlib.crc32(os.fsencode(path.name)):08x}-*")
+def remove_unfinished(folder: Path, name: str | None = None) -> None:
+    """Delete what killed writers left. The caller must hold the lock that they take."""
+    for path in unfinished(folder, name):
+        path.unlink(missing_ok=True)
+
+
+def _name_hash(name: str) -> str:
+    return f"{zlib.crc32(os.fsencode(name)):08x}"
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,13 +1,12 @@
 """NIST's time-marked words: `file channel start duration word`, then fields that kwfast passes over."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
 from kwfast._ext.fields import read_columns
 from kwfast.errors import InputError
-from kwfast.formats.atomic import replacing
 from kwfast.formats.problems import Problem, Report, refuse, report_rows
 from kwfast.formats.text import MISSING, PathLike, read_text
 from kwfast.formats.transcript import Transcript, Transcripts, recording_name
@@ -70,12 +69,6 @@ def ctm_lines(name: str, words: Iterable[tuple[str, float, float]]) -> str:
     name = recording_name(name)
     rows = ((recording_name(word).replace(";", "\\;"), start, end) for word, start, end in words)
     return "".join(f"{name} 1 {round(start, 6)} {round(end - start, 6)} {word}\n" for word, start, end in rows if word)
-
-
-def write_ctm(path: PathLike, sides: Mapping[str, Iterable[tuple[str, float, float]]]) -> None:
-    """Write each side's `(word, start, end)` under its id, with times in seconds from the side's start."""
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-        file.writelines(ctm_lines(name, words) for name, words in sides.items())
 
 
 def _columns(path: PathLike) -> tuple[np.ndarray, list[list[str]], np.ndarray, np.ndarray]:

@@ -3,7 +3,6 @@
 import polars as pl
 
 from kwfast.errors import InputError
-from kwfast.formats.atomic import replacing
 from kwfast.formats.text import PathLike, read_text
 
 
@@ -52,6 +51,5 @@ def write_submission(
     }
     for message, faulty in faults.items():
         if not (found := lines.filter(faulty.fill_null(True))).is_empty():
-            raise InputError(f"the trial of {found['model'][0]!r} and {found['segment'][0]!r} {message}", path)
-    with replacing(path) as temporary:
-        lines.write_csv(temporary, separator=" ", include_header=False, quote_style="never", float_precision=6)
+            raise InputError(f"the trial of {found['model'][0]!r} and {found['segment'][0]!r} {message}")
+    lines.write_csv(str(path), separator=" ", include_header=False, quote_style="never", float_precision=6)

@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
 import polars as pl
 
 from kwfast.errors import InputError
-from kwfast.formats.atomic import replacing
 from kwfast.formats.problems import Problem, Report, refuse, report_rows
 from kwfast.formats.text import MISSING, PathLike, read_text
 
@@ -188,5 +188,4 @@ def _split_quoted(
 def write_table(path: PathLike, frame: pl.DataFrame, *, decimals: int | None = None) -> None:
     """Write tab-separated UTF-8 that `read_table` reads back as it was."""
     frame = frame.with_columns(pl.col(pl.String).str.replace(f"^({_FORMULA})", "'${1}").replace("", None))
-    with replacing(path) as temporary:
-        frame.write_csv(temporary, separator="\t", float_precision=decimals)
+    frame.write_csv(Path(path), separator="\t", float_precision=decimals)

@@ -27,6 +27,11 @@ def fingerprint(power: np.ndarray, speech: np.ndarray, rate: int) -> np.ndarray:
     return encode(band_energies(power, _bands(rate, power.shape[1])), np.ascontiguousarray(speech, bool).view(np.uint8))
 
 
+def within_speech(codes: np.ndarray, speech: np.ndarray) -> np.ndarray:
+    """The same codes, with no frame outside the (T,) mask `speech` marked as speech or as an anchor."""
+    return np.where(speech, codes, codes & ~np.uint32(1 << SPEECH_BIT | 1 << ANCHOR_BIT))
+
+
 @lru_cache(maxsize=8)
 def _bands(rate: int, bins: int) -> np.ndarray:
     return triangles(bin_frequencies(rate, bins), *_BAND, BANDS)

@@ -44,14 +44,11 @@ class FrameIndex:
     def speech(hashes: np.ndarray) -> np.ndarray:
         return hashes != 0
 
-    def holders(self, sketched: np.ndarray) -> set[int]:
-        """The positions of the sides that have any part of a `sketch`."""
-        held = sketched[self._sketches.take(np.searchsorted(self._sketches, sketched), mode="clip") == sketched]
-        firsts, ends = (np.searchsorted(self._sketches, held[held != 0] + step) for step in (0, 1))
-        return {owner for first, end in zip(firsts, ends, strict=True) for owner in self._owners[first:end].tolist()}
-
     def matches(self, hashes: np.ndarray) -> dict[int, Masks]:
-        owners = self.holders(sketch(hashes))
+        own = sketch(hashes)
+        held = own[self._sketches.take(np.searchsorted(self._sketches, own), mode="clip") == own]
+        firsts, ends = (np.searchsorted(self._sketches, held[held != 0] + step) for step in (0, 1))
+        owners = {owner for first, end in zip(firsts, ends, strict=True) for owner in self._owners[first:end].tolist()}
         return {n: (_found_in(hashes, self._hashes[n]), _found_in(self._hashes[n], hashes)) for n in sorted(owners)}
 
 

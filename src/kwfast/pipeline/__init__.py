@@ -1,1 +1,1 @@
-"""Recipes, the model, and running the stages."""
+"""Jobs over a corpus: training, scoring, tuning and recalibrating."""

@@ -1,68 +1,36 @@
-"""Taking a corpus in: its checks, and how its sides will be heard."""
+"""Fitting a recipe to the corpus at hand."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from msgspec.structs import replace
 
 from kwfast.acoustic.units import FEWEST_TOKENS
-from kwfast.corpus.checks import check_corpus
-from kwfast.corpus.corpus import Corpus, Entry
+from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError, suggestion
-from kwfast.formats.text import PathLike
+from kwfast.extractors.front_ends import FrontEnds
 from kwfast.frontend.features import FrontEnd, analyse
-from kwfast.pipeline.workspace import Workspace
+from kwfast.pipeline.job import Job
 from kwfast.recipes.settings import Recipe
-from kwfast.systems.listener import Listener
-
-CorpusLike = Corpus | PathLike
 
 _TELEPHONE_RATE, _WIDEBAND_RATE = 8000, 16_000
-_MOST_SHOWN = 50  # problems
 
 
-@dataclass(frozen=True)
-class Checked:
-    """A corpus whose only problems are the sides in `skipped`."""
-
-    corpus: Corpus
-    skipped: dict[str, str]
-
-    @classmethod
-    def of(cls, source: CorpusLike, skip_bad: bool) -> Self:
-        corpus, problems = check_corpus(source)
-        fatal = [problem for problem in problems if not (skip_bad and problem.side)]
-        if corpus is None or fatal:
-            lines = [str(problem) for problem in fatal[:_MOST_SHOWN]]
-            if len(fatal) > _MOST_SHOWN:
-                lines.append(f"and {len(fatal) - _MOST_SHOWN:,} more problems, which `kwfast check` lists")
-            if all(problem.side for problem in fatal):
-                lines.append("--skip-bad (skip_bad=True) leaves such sides out")
-            raise InputError("\n".join(lines))
-        return cls(corpus, {problem.side: str(problem) for problem in problems if problem.side})
-
-
-def usable(space: Workspace, entries: Iterable[Entry]) -> list[Entry]:
-    return [entry for entry in entries if entry.id not in space.skipped]
-
-
-def choose_listener(recipe: Recipe, entries: list[Entry]) -> Listener:
+def choose_front_ends(recipe: Recipe, entries: list[Entry]) -> FrontEnds:
     """Features if every side has them; else audio, at 16 kHz if every side reaches that, and otherwise at 8 kHz."""
-    frontends = tuple(recipe.frontends[name] for units in recipe.units.values() for name in units.frontends)
-    frontends = frontends or (FrontEnd(),)  # the limits need a filterbank, though every system be external
+    used = {name: recipe.frontends[name] for units in recipe.units.values() for name in units.frontends}
+    views = tuple(used.values()) or (FrontEnd(),)  # quality measures need a filterbank, even if no extractor does
     if all(entry.side.has_features for entry in entries):
-        return Listener(None, entries[0].side.open_features().shape[1], frontends, pitch=False)
+        return FrontEnds(None, entries[0].side.open_features().shape[1], views, pitch=False)
     wideband = all(entry.side.sample_rate() >= _WIDEBAND_RATE for entry in entries if entry.side.has_audio)
-    pitch = any(frontend.pitch for frontend in frontends) or any(u.kind == "ngrams" for u in recipe.units.values())
+    pitch = any(view.pitch for view in views) or any(units.extractor.needs_pitch for units in recipe.units.values())
     rate = recipe.rate or (_WIDEBAND_RATE if wideband else _TELEPHONE_RATE)
-    for name, frontend in recipe.frontends.items():
+    for name, view in used.items():
         try:
-            analyse(np.zeros(rate // 10, np.float32), rate, [frontend] * (frontend in frontends), pitch=False)
+            analyse(np.zeros(rate // 10, np.float32), rate, [view], pitch=False)
         except InputError as error:
             raise InputError(f"frontends.{name} does not suit audio at {rate} Hz: {error}") from None
-    return Listener(rate, None, frontends, pitch)
+    return FrontEnds(rate, None, views, pitch)
 
 
 def check_classes(recipe: Recipe, entries: list[Entry]) -> None:
@@ -74,14 +42,14 @@ def check_classes(recipe: Recipe, entries: list[Entry]) -> None:
                 raise InputError(f"fusions.{name}.classes: no side has a {column!r}{suggestion(column, known)}")
 
 
-def check_sides(space: Workspace, listener: Listener, entries: Iterable[Entry]) -> None:
-    """Refuse, or skip, the sides that the listener cannot take, before any is decoded."""
-    for entry in usable(space, entries):
+def check_sides(job: Job, front_ends: FrontEnds, entries: Iterable[Entry]) -> None:
+    """Refuse, or skip, the sides that the front ends cannot take, before any is decoded."""
+    for entry in job.usable(entries):
         try:
             if not entry.side.is_lazy:
-                listener.check(entry.side)
+                front_ends.check(entry.side)
         except InputError as error:
-            space.skip(entry.id, str(error))
+            job.skip(entry.id, str(error))
 
 
 def for_features(recipe: Recipe) -> Recipe:

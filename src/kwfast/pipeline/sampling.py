@@ -7,9 +7,10 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 
 from kwfast.corpus.corpus import Entry
+from kwfast.extractors.utterance import Utterance
 from kwfast.recipes.settings import Recipe, System
 
-_MOST_NAP_SIDES = 40  # of one speaker, once the cap bites
+_MOST_NAP_SIDES = 40  # of one speaker, where there are more sides than the cap
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Item:
     def speaker(self) -> str:
         """A warped copy is another speaker."""
         return self.entry.speaker and f"{self.warp} {self.entry.speaker}"
+
+    def variant_of(self, whole: Utterance) -> Utterance:
+        return (whole if self.seconds is None else whole.excerpt(self.seconds)).warped(self.warp)
 
 
 def items_of(entries: Iterable[Entry]) -> list[Item]:

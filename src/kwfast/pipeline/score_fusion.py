@@ -15,7 +15,7 @@ from kwfast.evaluation.score_files import IDS, main_columns, read_key, score_col
 from kwfast.formats.scores import read_scores
 from kwfast.formats.tables import column_name
 from kwfast.formats.text import PathLike
-from kwfast.systems.trial_classes import Information, Scheme, common_value, trial_classes
+from kwfast.scoring.trial_classes import Information, Scheme, common_value, trial_classes
 
 
 @dataclass(frozen=True)

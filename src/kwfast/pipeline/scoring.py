@@ -1,4 +1,4 @@
-"""Scoring lists of trials from the store: a block of models at a time, against just the sides that they meet."""
+"""Scoring lists of trials from the store: a block of speakers at a time, against just the sides that they meet."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,90 +6,80 @@ from functools import partial
 
 import numpy as np
 
-from kwfast.pipeline.measurements import BLOCK, Measurements, block_size
+from kwfast.extractors.statistics import Statistics
 from kwfast.pipeline.sampling import Item
+from kwfast.pipeline.statistics_store import StatisticsStore, block_size
 from kwfast.pipeline.trial_lists import TrialList
+from kwfast.scoring.enrolment import Enrolments, enrolment_sides, grouped, trained
+from kwfast.scoring.systems import Systems
+from kwfast.scoring.trials import RawScores, fair_trials, in_order
 from kwfast.store.ragged import join
 from kwfast.store.records import identity
-from kwfast.systems.comparison import Comparison, cases, in_order
-from kwfast.systems.engine import Engine
-from kwfast.systems.enrolments import Enrolments, Samples
-from kwfast.systems.heard import Heard
-from kwfast.systems.scorers import VectorScorer
 
-_MODEL_BYTES = 2**30  # for the trained models that are in memory together
+_ENROLLED_BYTES = 3 * 2**29  # of the speakers that are in memory together
+_MODEL_VECTORS = 2  # the most that a speaker's linear models take, beside one for each side
 
-Model = tuple[Item, ...]
+Enrolled = tuple[Item, ...]
 
 
-def score_lists(measured: Measurements, engine: Engine, lists: Sequence[TrialList]) -> Comparison:
-    """All trials, one list after another. A model or a side that several lists share is prepared once."""
-    models = sorted({model for found in lists for model in found.models}, key=lambda model: list(map(_order, model)))
-    sides = sorted({side for found in lists for side in found.sides}, key=_order)
+def score_lists(store: StatisticsStore, systems: Systems, lists: Sequence[TrialList]) -> RawScores:
+    """All trials, one list after another. A speaker or a side that several lists share is prepared once."""
+    models = sorted({model for each in lists for model in each.models}, key=lambda model: list(map(_order, model)))
+    sides = sorted({side for each in lists for side in each.sides}, key=_order)
     model_numbers, side_numbers = ({key: number for number, key in enumerate(keys)} for keys in (models, sides))
-    targets = np.concatenate(
-        [np.array([model_numbers[m] for m in found.models], np.intp)[found.targets] for found in lists]
-    )
-    tests = np.concatenate([np.array([side_numbers[s] for s in found.sides], np.intp)[found.tests] for found in lists])
-    measured.space.workers.say(f"Scoring {len(tests):,} trials of {len(models):,} models")
+    targets = np.concatenate([np.array([model_numbers[m] for m in e.models], np.intp)[e.targets] for e in lists])
+    tests = np.concatenate([np.array([side_numbers[s] for s in e.sides], np.intp)[e.tests] for e in lists])
+    store.job.workers.say(f"Scoring {len(tests):,} trials of {len(models):,} models")
 
     def signature(items: Sequence[Item]) -> str:
-        return identity(
-            measured.signature(measured.tables, items), [dict(item.entry.side.information) for item in items]
-        )
+        return identity(store.signature(store.tables, items), [item.entry.side.information for item in items])
 
-    scored, fixed = [], (identity(engine), signature(sides))
-    size = max(BLOCK, _MODEL_BYTES // _bytes_a_model(engine))
-    for first in range(0, len(models), size):
-        block, trials = models[first : first + size], np.flatnonzero(targets // size == first // size)
-        pairs = targets[trials] - first, tests[trials]
-        compute = partial(_score_block, measured, engine, block, sides, *pairs)
-        scored.append((trials, measured.space.stage(Comparison, (fixed, list(map(signature, block)), pairs), compute)))
+    fixed, scored = (identity(systems), signature(sides)) if store.job.keeps_stages else (), []
+    vector_bytes = sum(scorer.vector_bytes for scorer in systems.scorers.values())
+    for block in _runs([len(model) + _MODEL_VECTORS for model in models], _ENROLLED_BYTES // vector_bytes + 1):
+        trials, own = np.flatnonzero((targets >= block[0]) & (targets <= block[-1])), [models[n] for n in block]
+        pairs = targets[trials] - block[0], tests[trials]
+        compute = partial(_score_block, store, systems, own, sides, *pairs)
+        raw = store.job.stage(RawScores, (fixed, list(map(signature, own)), pairs), compute)
+        scored.append(replace(raw, numbers=trials))
     return in_order(scored)
+
+
+def enrol(store: StatisticsStore, systems: Systems, models: Sequence[Enrolled]) -> Enrolments:
+    numbers = {item: number for number, item in enumerate(dict.fromkeys(item for model in models for item in model))}
+    sides = enrolment_sides(systems, store.read(list(numbers)))
+    speakers = grouped(systems, sides, [[numbers[item] for item in model] for model in models])
+    return trained(systems, speakers, delegate=store.job.workers.delegate)
 
 
 def _order(item: Item) -> tuple[float, str]:
     return item.seconds or 0, item.id
 
 
-def _bytes_a_model(engine: Engine) -> int:
-    vectors = (scorer for scorer in engine.scorers.values() if isinstance(scorer, VectorScorer))
-    return 2**16 + sum(scorer.impostors[0].nbytes * len(scorer.machines) // len(scorer.parts) for scorer in vectors)
-
-
-def samples_of(measured: Measurements, engine: Engine, models: Sequence[Model]) -> Samples:
-    numbers = {item: number for number, item in enumerate(dict.fromkeys(item for model in models for item in model))}
-    groups = [[numbers[item] for item in model] for model in models]
-    return engine.speakers(engine.samples(measured.heard(list(numbers))), groups)
+def _runs(sizes: Sequence[int], total: int) -> list[np.ndarray]:
+    """Consecutive numbers, in runs whose sizes add up to about `total`."""
+    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff((np.cumsum(sizes) - 1) // total)) + 1)
 
 
 def _score_block(
-    measured: Measurements,
-    engine: Engine,
-    models: list[Model],
+    store: StatisticsStore,
+    systems: Systems,
+    models: list[Enrolled],
     sides: list[Item],
     targets: np.ndarray,
     tests: np.ndarray,
-) -> Comparison:
-    workers = measured.space.workers
-
-    def enrol(numbers: np.ndarray) -> Enrolments:
-        found = engine.enrol(samples_of(measured, engine, [models[n] for n in numbers]), delegate=workers.delegate)
-        return replace(found, samples=replace(found.samples, examples={}, present={}))  # the store still has them
-
-    ends = np.cumsum(list(map(len, models)))
-    chunks = np.split(np.arange(len(models)), np.flatnonzero(np.diff((ends - 1) // block_size(int(ends[-1])))) + 1)
-    enrolments = join(workers.map("Training models", enrol, chunks))
-    _ = enrolments.index(engine.listener.index), enrolments.summary  # once, not in every thread
+) -> RawScores:
+    sizes = list(map(len, models))
+    chunks = [[models[number] for number in run] for run in _runs(sizes, block_size(sum(sizes)))]
+    enrolments = join(store.job.workers.map("Training models", partial(enrol, store, systems), chunks))
+    _ = enrolments.index(systems.front_ends.index_type), enrolments.mean_quality  # once, not in every thread
     needed, tests = np.unique(tests, return_inverse=True)
     order = np.argsort(tests, kind="stable")
     firsts = np.searchsorted(tests[order], np.arange(len(needed) + 1))
 
-    def score(place: slice, heard: Heard) -> list[tuple[np.ndarray, Comparison]]:
-        trials = order[firsts[place.start] : firsts[place.stop]]
-        again = lambda numbers: samples_of(measured, engine, [models[n] for n in numbers])  # noqa: E731
-        found = cases(engine, measured.parts, enrolments, heard, targets[trials], tests[trials] - place.start, again)
-        return [(trials[case.trials], case.compare(engine)) for case in found]
+    def score(place: slice, statistics: Statistics) -> list[RawScores]:
+        own = order[firsts[place.start] : firsts[place.stop]]
+        batches = fair_trials(systems, enrolments, statistics, targets[own], tests[own] - place.start)
+        return [replace(trials.score(systems), numbers=own[trials.numbers]) for trials in batches]
 
-    blocks = measured.blocks("Scoring", score, [sides[number] for number in needed])
-    return in_order([part for block in blocks for part in block])
+    return in_order(raw for block in store.blocks("Scoring", score, [sides[n] for n in needed]) for raw in block)

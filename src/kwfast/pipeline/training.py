@@ -1,71 +1,57 @@
 """From a corpus to a calibrated model."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
+from typing import Unpack
 
 import numpy as np
 
 from kwfast import __version__
 from kwfast.acoustic.units import FEWEST_TOKENS
-from kwfast.casework.calibration import Calibration
-from kwfast.casework.fusers import Labels
-from kwfast.casework.model import Model, speaker_mark
-from kwfast.corpus.corpus import Corpus, Entry
+from kwfast.api.model import Model, speaker_mark
+from kwfast.calibration.calibration import Calibration
+from kwfast.calibration.fusers import Key
+from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError
+from kwfast.extractors.background import Background
+from kwfast.extractors.base import Extractor
+from kwfast.extractors.front_ends import FrontEnds
 from kwfast.formats.text import PathLike
-from kwfast.pipeline.engine_training import train_engine
-from kwfast.pipeline.extractor_training import ExtractorTrainer
-from kwfast.pipeline.intake import (
-    Checked,
-    CorpusLike,
-    check_classes,
-    check_sides,
-    choose_listener,
-    for_features,
-    usable,
-    with_units,
-)
-from kwfast.pipeline.measurements import Measurements
+from kwfast.pipeline.intake import check_classes, check_sides, choose_front_ends, for_features, with_units
+from kwfast.pipeline.job import CorpusLike, Job, JobOptions, start_job
 from kwfast.pipeline.sampling import BackgroundSample, items_of
 from kwfast.pipeline.scoring import score_lists
-from kwfast.pipeline.trial_lists import CalibrationPlan, TrialList, label
-from kwfast.pipeline.workspace import Workspace, workspace
-from kwfast.recipes.files import RecipeLike, for_condition, load_recipe
+from kwfast.pipeline.statistics_store import StatisticsStore
+from kwfast.pipeline.system_training import train_systems
+from kwfast.pipeline.trial_lists import CalibrationPlan, TrialList, key_of
+from kwfast.recipes.files import Parts, RecipeLike, for_condition, load_recipe, recipe_parts
 from kwfast.recipes.settings import Recipe
-from kwfast.systems.comparison import Comparison
-from kwfast.systems.engine import Engine
-from kwfast.systems.parts import Given, Parts, gather_parts
+from kwfast.scoring.trials import RawScores
+from kwfast.store.records import identity
+
+_MOST_SIDES = 5000  # that extractors are fitted on
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """Measured sides, from which any back end can be fitted and calibrated without touching audio."""
+    """Stored statistics, from which any back end can be fitted and calibrated without touching audio."""
 
-    measured: Measurements
-    background: BackgroundSample  # without any speakers that calibration holds out
+    store: StatisticsStore
+    background: Background
+    sample: BackgroundSample  # without any speakers that calibration holds out
     plan: CalibrationPlan
     lists: list[TrialList]
-
-
-@dataclass(frozen=True)
-class Trained:
-    model: Model
-    prepared: Prepared
-    found: Comparison  # of the calibration trials, one list after another
-    labels: Labels
+    notes: dict[str, str]
 
 
 def train(
     corpus: CorpusLike,
     recipe: RecipeLike = "default",
     *,
-    parts: Given | None = None,
+    parts: Parts | None = None,
     work: PathLike | None = None,
-    n_threads: int | None = None,
-    executor: Executor | None = None,
-    skip_bad: bool = False,
-    progress: bool = False,
+    **options: Unpack[JobOptions],
 ) -> Model:
     """Train on a corpus's background set, and calibrate on its dev set or else on held-out background speakers.
 
@@ -75,84 +61,108 @@ def train(
     recipe : the name of a shipped recipe, a TOML file, or the same as a dict.
     parts : for each of the recipe's external units, a function from a `Side` to a vector, or an .npz file.
     work : a folder that keeps finished work, for a later call to resume from. By default it is a temporary one.
-    executor : any `concurrent.futures` executor, to measure sides and train SVMs on. Its workers must see `work`.
+    n_threads : by default OMP_NUM_THREADS, or else every core.
+    executor : any `concurrent.futures` executor, to extract statistics and train SVMs on. Its workers must see `work`.
     skip_bad : leave out the sides that cannot be read, in place of stopping.
     progress : show progress on standard error.
     """
     loaded = for_condition(load_recipe(recipe))
-    gathered, checked = gather_parts(loaded, parts), Checked.of(corpus, skip_bad)
-    with workspace(work, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
-        space.skipped.update(checked.skipped)
-        model = train_model(prepare(space, checked.corpus, loaded, gathered, [])).model
-        for side, reason in space.skipped.items():
-            space.workers.say(f"Skipped {side!r}: {reason}")
+    with start_job(corpus, work, **options) as job:
+        model, _ = train_model(prepare(job, loaded, recipe_parts(loaded, parts)))
+        for side, reason in job.skipped.items():
+            job.workers.say(f"Skipped {side!r}: {reason}")
         return model
 
 
-def prepare(space: Workspace, corpus: Corpus, recipe: Recipe, parts: Parts, others: Sequence[Entry]) -> Prepared:
-    """Train the extractors and measure the sides that a model needs. Check `others`, and measure all but eval's."""
-    if not usable(space, corpus.select("background")):
+def prepare(
+    job: Job, recipe: Recipe, parts: Parts, also: Sequence[Entry] = (), later: Sequence[Entry] = ()
+) -> Prepared:
+    """Fit the extractors, and store the statistics of the sides that a model needs and of `also`. Check `later`."""
+    if not job.select("background"):
         raise InputError("the corpus has no usable background sides: give some the set `background`")
-    listener = choose_listener(recipe, fitted := usable(space, [*corpus.select("background"), *corpus.select("dev")]))
+    front_ends = choose_front_ends(recipe, fitted := job.select("background", "dev"))
     check_classes(recipe, fitted)
-    recipe = recipe if listener.rate else for_features(recipe)
-    check_sides(space, listener, [*fitted, *others])
-    plan = CalibrationPlan.of(corpus, *(usable(space, corpus.select(name)) for name in ("background", "dev")))
-    if not (sides := BackgroundSample(recipe, plan.background).models()):
+    check_sides(job, front_ends, [*fitted, *later])
+    recipe = recipe if front_ends.rate else for_features(recipe)
+    plan = CalibrationPlan.of(job.corpus, job.select("background"), job.select("dev"))
+    background = _background(job, BackgroundSample(recipe, plan.background), front_ends, parts)
+    store = StatisticsStore(job, front_ends, _fit_extractors(job, recipe, front_ends, background))
+    sample = BackgroundSample(with_units(recipe, store.extractors), plan.background)
+    for system in recipe.systems.keys() - sample.recipe.systems.keys():
+        job.workers.say(f"The system {system!r} is left out: the background has too few word times for it")
+    for name, note in (notes := _replaced_keywords(store.extractors, recipe)).items():
+        job.workers.say(f"{name}: {note}")
+
+    everyone = BackgroundSample(sample.recipe, [*plan.background, *plan.held_out])
+    needed, skipped = [*sample.measured(), *everyone.measured(), *items_of(also)], -1
+    while len(job.skipped) > skipped:  # where sides fail in decoding, others take their places in the lists
+        lists, skipped = plan.lists(job.skipped), len(job.skipped)
+        store.ensure([*needed, *(item for trials in lists for item in trials.items)])
+    return Prepared(store, background, sample, plan, lists, notes)
+
+
+def _background(job: Job, sample: BackgroundSample, front_ends: FrontEnds, parts: Parts) -> Background:
+    if not (sides := {item.id: item.entry.side for item in sample.models()[:_MOST_SIDES]}):
         raise InputError("no background side has the use `models`, so nothing can be trained")
-    extractors = ExtractorTrainer(space, recipe, listener, corpus.lexicon, parts, sides).train_all()
-    background = BackgroundSample(with_units(recipe, extractors), plan.background)
-    for system in recipe.systems.keys() - background.recipe.systems.keys():
-        space.workers.say(f"The system {system!r} is left out: the background has too few word times for it")
-    measured = Measurements(space, listener, extractors, parts)
-    for name, note in _replaced_keywords(measured, recipe).items():
-        space.workers.say(f"{name}: {note}")
-
-    everyone = BackgroundSample(background.recipe, [*plan.background, *plan.held_out])
-    lists, skipped = plan.lists(space.skipped), len(space.skipped)
-    listed = (item for trials in lists for item in trials.items)
-    measured.ensure(
-        [*background.measured(), *everyone.measured(), *listed, *items_of(e for e in others if e.set != "eval")]
+    return Background(
+        sides,
+        sample.recipe.frontends,
+        job.corpus.lexicon,
+        parts,
+        sample.recipe.background.frames,
+        job.workers.threads,
+        lambda id: front_ends.utterance(sides[id], id, job.folder.features),
+        job.map_ids,
     )
-    while len(space.skipped) > skipped:  # sides failed in decoding, so others take their places in the lists
-        lists, skipped = plan.lists(space.skipped), len(space.skipped)
-        measured.ensure(item for trials in lists for item in trials.items)
-    return Prepared(measured, background, plan, lists)
 
 
-def train_model(prepared: Prepared) -> Trained:
-    measured, plan, recipe = prepared.measured, prepared.plan, prepared.background.recipe
-    engine = train_engine(measured, prepared.background)
-    found, labels = score_lists(measured, engine, prepared.lists), label(prepared.lists)
-    measured.space.workers.say(f"Calibrating on {labels.target_speakers} speakers")
-    calibration = Calibration.fit(recipe, found, labels)
-    if plan.held_out:  # they have served, and a back end is the better for more speakers
-        engine = train_engine(measured, BackgroundSample(recipe, [*plan.background, *plan.held_out]))
-    description = _describe(engine, usable(measured.space, [*plan.background, *plan.held_out]))
-    description["Calibration"] = describe_calibration(labels, "held-out background" if plan.held_out else "dev")
-    description |= _replaced_keywords(measured, recipe)
-    marks = (speaker_mark(entry.speaker) for entry in (*plan.background, *plan.held_out) if entry.speaker)
-    return Trained(Model.of(engine, calibration, description, marks, measured.parts), prepared, found, labels)
+def _fit_extractors(job: Job, recipe: Recipe, front_ends: FrontEnds, background: Background) -> dict[str, Extractor]:
+    """One for each of the recipe's units that the background has data for."""
+
+    def fit(name: str) -> Extractor | None:
+        job.workers.say(f"Fitting the extractor {name!r}")
+        return recipe.units[name].extractor.fit(name, recipe.units[name], background)
+
+    sides, extractors = identity([side.digest() for side in background.sides.values()]), {}
+    for name, units in recipe.units.items():
+        kind, frontends = units.extractor, [recipe.frontends[view] for view in units.frontends]
+        inputs = (units, frontends, front_ends.rate, background.most_frames, kind.needs_words and background.lexicon)
+        # A part cannot be cached, and neither can the extractor that holds it.
+        extractors[name] = fit(name) if kind.takes_part else job.stage(kind | None, (inputs, sides), partial(fit, name))
+    return {name: extractor for name, extractor in extractors.items() if extractor is not None}
 
 
-def describe_calibration(labels: Labels, whose: str) -> str:
-    return f"{np.count_nonzero(labels.whole):,} trials of {labels.target_speakers} {whose} speakers"
-
-
-def _describe(engine: Engine, background: list[Entry]) -> dict[str, str]:
-    listener, speakers = engine.listener, {entry.speaker for entry in background} - {""}
-    return {
+def train_model(prepared: Prepared) -> tuple[Model, RawScores]:
+    """The model, and the scores of its calibration trials, one list after another."""
+    store, plan, recipe = prepared.store, prepared.plan, prepared.sample.recipe
+    systems = train_systems(store, prepared.sample)
+    raw, key = score_lists(store, systems, prepared.lists), key_of(prepared.lists)
+    store.job.workers.say(f"Calibrating on {key.target_speakers} speakers")
+    calibration, entries = Calibration.fit(recipe, raw, key), [*plan.background, *plan.held_out]
+    if plan.held_out:  # calibration is done with them, and a back end gains from more speakers
+        systems = train_systems(store, BackgroundSample(recipe, entries))
+    used, front_ends = store.job.usable(entries), store.front_ends
+    notes = {
         "Trained by": f"kwfast {__version__}",
-        "Recipe": engine.recipe.name,
-        "Systems": ", ".join(engine.recipe.systems),
-        "Input": f"audio at {listener.rate} Hz" if listener.rate else f"features of {listener.dimensions} dimensions",
-        "Background": f"{len(background):,} sides of {len(speakers):,} speakers",
+        "Recipe": recipe.name,
+        "Systems": ", ".join(recipe.systems),
+        "Input": f"audio at {front_ends.rate} Hz"
+        if front_ends.rate
+        else f"features of {front_ends.dimensions} dimensions",
+        "Background": f"{len(used):,} sides of {len({entry.speaker for entry in used} - {''}):,} speakers",
+        "Calibration": describe_calibration(key, "held-out background" if plan.held_out else "dev"),
     }
+    marks = (speaker_mark(entry.speaker) for entry in entries if entry.speaker)
+    return Model.of(systems, calibration, notes | prepared.notes, marks), raw
 
 
-def _replaced_keywords(measured: Measurements, recipe: Recipe) -> dict[str, str]:
+def describe_calibration(key: Key, whose: str) -> str:
+    return f"{np.count_nonzero(key.whole):,} trials of {key.target_speakers} {whose} speakers"
+
+
+def _replaced_keywords(extractors: dict[str, Extractor], recipe: Recipe) -> dict[str, str]:
     notes = {}
-    for name, extractor in measured.extractors.items():
+    for name, extractor in extractors.items():
         wanted = recipe.units[name].keywords
         if rare := [word for word in wanted if word not in extractor.keywords]:
             added = [word for word in extractor.keywords if word not in wanted]

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from kwfast.casework.fusers import FEWEST_SPEAKERS, Labels
+from kwfast.calibration.fusers import FEWEST_SPEAKERS, Key
 from kwfast.corpus.corpus import Corpus, Entry, Protocol
 from kwfast.corpus.protocols import make_protocol
 from kwfast.errors import InputError
@@ -57,7 +57,7 @@ class CalibrationPlan:
     """Whose trials calibrate a model, and which sides its systems may be trained on meanwhile."""
 
     background: list[Entry]
-    held_out: list[Entry]  # of the background, where there is no dev set to speak of
+    held_out: list[Entry]  # of the background, where there is too small a dev set
     dev: list[Entry]
     protocols: dict[str, Protocol]  # the corpus's own, on dev
 
@@ -111,8 +111,8 @@ def _excerpts(single: TrialList) -> list[TrialList]:
     return [replace(single, sides=sides), replace(single, models=models, sides=sides)]
 
 
-def label(lists: Sequence[TrialList]) -> Labels:
-    """The labels of all the trials of these lists, one list after another."""
+def key_of(lists: Sequence[TrialList]) -> Key:
+    """The key of all the trials of these lists, one list after another."""
     numbers: dict[str, int] = {}
 
     def speakers(items: Sequence[Item]) -> np.ndarray:
@@ -125,7 +125,7 @@ def label(lists: Sequence[TrialList]) -> Labels:
         )
         whole.append(np.full(len(found.tests), found.is_whole))
     paired = np.concatenate(pairs)
-    return Labels(
+    return Key(
         paired[:, 0] == paired[:, 1],
         paired,
         np.repeat(np.arange(len(lists)), list(map(len, whole))),

@@ -1,27 +1,25 @@
 """Choosing tau, C, the cost factor and the NAP corank on speakers that the back end never saw."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
-from msgspec import structs
+from msgspec import structs, toml
 
 from kwfast.backend.combiners import Combiner
 from kwfast.errors import InputError
 from kwfast.evaluation.metrics import measure
 from kwfast.formats.text import PathLike
-from kwfast.pipeline.engine_training import train_engine
-from kwfast.pipeline.intake import Checked, CorpusLike
+from kwfast.pipeline.job import CorpusLike, JobOptions, start_job
 from kwfast.pipeline.scoring import score_lists
+from kwfast.pipeline.system_training import train_systems
 from kwfast.pipeline.training import Prepared, prepare
-from kwfast.pipeline.trial_lists import label
-from kwfast.pipeline.workspace import workspace
-from kwfast.recipes.files import RecipeLike, for_condition, load_recipe, write_recipe
+from kwfast.pipeline.trial_lists import key_of
+from kwfast.recipes.files import Parts, RecipeLike, for_condition, load_recipe, recipe_parts
 from kwfast.recipes.settings import Recipe, System
-from kwfast.systems.engine import scorer_names
-from kwfast.systems.parts import Given, gather_parts
+from kwfast.store.ownership import Ledger
 
 _CHOICES: dict[str, tuple[float, ...]] = {
     "tau": (1.0, 2.0, 4.0, 8.0, 16.0, 32.0),
@@ -44,12 +42,9 @@ def tune(
     out: PathLike,
     recipe: RecipeLike = "default",
     *,
-    parts: Given | None = None,
+    parts: Parts | None = None,
     work: PathLike | None = None,
-    n_threads: int | None = None,
-    executor: Executor | None = None,
-    skip_bad: bool = False,
-    progress: bool = False,
+    **options: Unpack[JobOptions],
 ) -> Tuning:
     """Search one setting at a time for each system's lowest minCllr on the calibration trials, and write the recipe.
 
@@ -57,21 +52,20 @@ def tune(
     """
     if Path(out).suffix.lower() != ".toml":
         raise InputError("a recipe's name must end in .toml", out)
-    loaded = load_recipe(recipe)
-    gathered, checked = gather_parts(loaded, parts), Checked.of(corpus, skip_bad)
+    loaded, ledger = load_recipe(recipe), Ledger(Path(out).parent, "a tuned recipe")
+    ledger.check(Path(out))
     systems, before, after = dict(loaded.systems), {}, {}
-    with workspace(work, n_threads=n_threads, executor=executor, progress=progress, skip_bad=skip_bad) as space:
-        space.skipped.update(checked.skipped)
-        prepared = prepare(space, checked.corpus, for_condition(loaded), gathered, [])
-        prepared.measured.space = replace(space, workers=space.workers.silenced(), keeps_stages=False)
-        scorers = scorer_names(prepared.background.recipe)
+    with start_job(corpus, work, **options) as job:
+        prepared = prepare(job, for_condition(loaded), recipe_parts(loaded, parts))
+        prepared.store.job = replace(job, workers=job.workers.silenced(), keeps_stages=False)
+        scorers = prepared.sample.recipe.scorer_names
         for scorer in dict.fromkeys(scorers.values()):
-            best = prepared.background.recipe.systems[scorer]
+            best = prepared.sample.recipe.systems[scorer]
             first = lowest = _cost(prepared, best)
-            for setting in _settings(prepared.background.recipe, best):
+            for setting in _settings(prepared.sample.recipe, best):
                 for value in [value for value in _CHOICES[setting] if value != getattr(best, setting)]:
                     cost = _cost(prepared, candidate := structs.replace(best, **{setting: value}))
-                    space.workers.say(f"{scorer}: {setting} = {value:g} gives a minCllr of {cost:.4f}")
+                    job.workers.say(f"{scorer}: {setting} = {value:g} gives a minCllr of {cost:.4f}")
                     if cost < lowest * (1 - _LEAST_GAIN):
                         best, lowest = candidate, cost
             for name in (name for name in scorers if scorers[name] == scorer):
@@ -80,13 +74,14 @@ def tune(
                 )
                 before[name], after[name] = first, lowest
     tuned = structs.replace(loaded, name=f"{loaded.name}-tuned", systems=systems)
-    write_recipe(out, tuned)
+    with ledger.writing(Path(out)) as path:
+        path.write_bytes(toml.encode(tuned))
     return Tuning(tuned, before, after)
 
 
 def _settings(recipe: Recipe, system: System) -> Iterator[str]:
     """Those that this system's scores depend on."""
-    if any(recipe.units[name].kind not in ("ngrams", "external") for name in system.units):
+    if any(recipe.units[name].extractor.adapts_means for name in system.units):
         yield "tau"
     if system.nap != "none":
         yield "corank"
@@ -96,10 +91,10 @@ def _settings(recipe: Recipe, system: System) -> Iterator[str]:
 
 def _cost(prepared: Prepared, system: System) -> float:
     """The mean minCllr over the lists of whole sides. Keywords' SVMs are judged by the mean of their scores."""
-    recipe = structs.replace(prepared.background.recipe, systems={"tuned": system}, fusions={})
+    recipe = structs.replace(prepared.sample.recipe, systems={"tuned": system}, fusions={})
     lists = [trials for trials in prepared.lists if trials.is_whole and len(trials.tests)]
-    engine, labels = train_engine(prepared.measured, replace(prepared.background, recipe=recipe)), label(lists)
-    parts = score_lists(prepared.measured, engine, lists).scores["tuned"]
-    scores = Combiner.fit("linear", parts, labels.is_target).apply(parts)
-    mixed = [own for own in (labels.lists == n for n in range(len(lists))) if np.ptp(labels.is_target[own].astype(int))]
-    return float(np.mean([measure(scores[own], labels.is_target[own]).min_cllr for own in mixed]))
+    systems, key = train_systems(prepared.store, replace(prepared.sample, recipe=recipe)), key_of(lists)
+    parts = score_lists(prepared.store, systems, lists).scores["tuned"]
+    scores = Combiner.fit("linear", parts, key.is_target).apply(parts)
+    mixed = [own for own in (key.lists == n for n in range(len(lists))) if np.ptp(key.is_target[own].astype(int))]
+    return float(np.mean([measure(scores[own], key.is_target[own]).min_cllr for own in mixed]))

@@ -1,8 +1,10 @@
 """Where work runs: this process's threads, and any executor that the user brings, such as Dask's."""
 
+import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -12,10 +14,13 @@ from rich.progress import Progress
 from threadpoolctl import ThreadpoolController
 
 from kwfast.acoustic.threads import thread_count
-from kwfast.errors import KwfastError
+from kwfast.errors import KwfastError, printable
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_log = logging.getLogger(__name__)
+_counting, _jobs, _host_limits = threading.Lock(), set[object](), ExitStack()
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,8 @@ class Workers:
     blas: ThreadpoolController
 
     def say(self, message: str) -> None:
-        self.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        _log.info("%s", printable(message))
+        self.console.print(printable(message), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def silenced(self) -> "Workers":
         return replace(self, console=Console(quiet=True))
@@ -50,7 +56,7 @@ class Workers:
 
     @contextmanager
     def meanwhile(self, function: Callable[[], Result]) -> Iterator[Future[Result]]:
-        """Do one serial job during the block, to fill the gaps that it leaves; with one thread, before it."""
+        """Call a function on a spare thread while the block runs; with one thread, before it."""
         with ThreadPoolExecutor(1) as spare:
             future = spare.submit(function)
             if self.threads == 1:
@@ -69,10 +75,20 @@ class Workers:
 
 @contextmanager
 def working(n_threads: int | None, executor: Executor | None, progress: bool) -> Iterator[Workers]:
-    threads = thread_count(n_threads)
-    blas = ThreadpoolController().select(user_api="blas")
-    with ThreadPoolExecutor(threads) as local, blas.limit(limits=1):
-        yield Workers(threads, local, executor, Console(stderr=True, quiet=not progress), blas)
+    """BLAS has one number of threads for the whole process, so the last of overlapping jobs restores the host's."""
+    threads, blas, job = thread_count(n_threads), ThreadpoolController().select(user_api="blas"), object()
+    with _counting:
+        if not _jobs:
+            _host_limits.enter_context(blas.limit(limits=1))
+        _jobs.add(job)
+    try:
+        with ThreadPoolExecutor(threads) as local:
+            yield Workers(threads, local, executor, Console(stderr=True, quiet=not progress), blas)
+    finally:
+        with _counting:
+            _jobs.remove(job)
+            if not _jobs:
+                _host_limits.close()
 
 
 @contextmanager

@@ -2,20 +2,23 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
+from numpy.typing import ArrayLike
 
+from kwfast.corpus.side import Side
 from kwfast.corpus.words import normalise_word
 from kwfast.errors import InputError, suggestion
-from kwfast.formats.atomic import replacing
+from kwfast.extractors.base import Extractor, Units
 from kwfast.formats.text import PathLike, read_text
-from kwfast.recipes.settings import Fusion, Recipe, System, Units
+from kwfast.recipes.settings import Fusion, Recipe, System
 
 RecipeLike = Recipe | Mapping[str, Any] | PathLike
+Parts = Mapping[str, Callable[[Side], ArrayLike | None] | PathLike]  # by the name of the units that take them
 
 SHIPPED = ("default", "boakye2004", "icsi2008")
 _MOST_BYTES = 2**20
@@ -45,9 +48,12 @@ def load_recipe(recipe: RecipeLike = "default") -> Recipe:
     return msgspec.structs.replace(loaded, units=units)
 
 
-def write_recipe(path: PathLike, recipe: Recipe) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(msgspec.toml.encode(recipe))
+def recipe_parts(recipe: Recipe, given: Parts | None) -> Parts:
+    """The function or file for each of the units that take one, where it is given or the recipe names it."""
+    files = {name: units.file for name, units in recipe.units.items() if units.extractor.takes_part}
+    if unknown := [name for name in given or {} if name not in files]:
+        raise InputError(f"the recipe has no external units called {unknown[0]!r}{suggestion(unknown[0], files)}")
+    return {name: part for name, part in {**files, **(given or {})}.items() if part is not None}
 
 
 def for_condition(recipe: Recipe, condition: str = "") -> Recipe:
@@ -83,6 +89,9 @@ def _checked(table: Mapping[str, Any]) -> Recipe:
         for name in getattr(recipe, kind):
             if not re.fullmatch(r"\w[\w+-]*", name):
                 raise InputError(f"{kind}: a name has letters, digits, _, + and - only, unlike {name!r}")
+    for name in recipe.units:
+        _check_name(f"units.{name}.kind", kind := recipe.units[name].kind.strip().lower(), Extractor.kinds)
+        recipe.units[name] = msgspec.structs.replace(recipe.units[name], kind=kind)
     if not recipe.systems:
         raise InputError('the recipe has no systems; add some, or start from a shipped one with extends = "default"')
     for name, system in recipe.systems.items():
@@ -145,9 +154,9 @@ def _check_names(place: str, names: Iterable[str], valid: Iterable[str]) -> None
 
 def _checked_units(name: str, units: Units, recipe: Recipe) -> Units:
     _check_names(f"units.{name}.frontends", units.frontends, recipe.frontends)
-    if not units.frontends and units.kind != "external":
+    if not units.frontends and units.extractor.needs_frontends:
         raise InputError(f"units.{name}.frontends: name at least one{suggestion('', recipe.frontends)}")
-    if units.kind in ("keywords", "ngrams") and not (units.keywords or units.keyword_count):
+    if units.extractor.needs_keywords and not (units.keywords or units.keyword_count):
         raise InputError(f"units.{name}: give keywords, or a keyword_count of frequent words")
     keywords = (" ".join(map(normalise_word, keyword.replace("_", " ").split())) for keyword in units.keywords)
     return msgspec.structs.replace(units, keywords=tuple(dict.fromkeys(keywords)))
@@ -160,10 +169,10 @@ def _check_system(name: str, system: System, recipe: Recipe) -> None:
     units = [recipe.units[name] for name in system.units]
     views = [*system.units, *(frontend for each in units for frontend in each.frontends)]
     _check_names(f"systems.{name}.weights", system.weights, views)
-    lone = units[0].kind if len(units) == 1 and len(units[0].frontends) == 1 else None
-    if system.scorer == "likelihood" and (lone not in ("keywords", "words", "gmm") or system.nap != "none"):
+    lone = units[0].extractor if len(units) == 1 and len(units[0].frontends) == 1 else None
+    if system.scorer == "likelihood" and (not (lone and lone.adapts_means) or system.nap != "none"):
         raise InputError(f"systems.{name}: a likelihood scorer takes one set of HMMs with one front end, and no NAP")
-    if system.combiner and (lone != "keywords" or system.scorer == "likelihood"):
+    if system.combiner and (not (lone and lone.splits_by_keyword) or system.scorer == "likelihood"):
         raise InputError(f"systems.{name}.combiner: needs one set of keyword units with one front end, and an SVM")
     if system.kernel != "linear" and system.scorer != "svm":
         raise InputError(f'systems.{name}.kernel: only scorer = "svm" has a kernel')

@@ -3,7 +3,9 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from kwfast.extractors.base import Extractor, Units
 from kwfast.frontend.features import FrontEnd
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -12,22 +14,8 @@ Word = Annotated[str, Meta(pattern=r"^\S+$")]
 Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 
 
-class Units(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What is measured in each side."""
-
-    kind: Literal["keywords", "words", "gmm", "ngrams", "external"]
-    frontends: tuple[str, ...] = ()  # the first one aligns the words for all
-    keywords: tuple[str, ...] = ()
-    keyword_count: Annotated[int, Meta(ge=0, le=10_000)] | None = None
-    gaussians: Annotated[int, Meta(ge=1, le=8192)] | None = None
-    alignment: Literal["baum-welch", "viterbi"] = "viterbi"
-    vocabulary: Annotated[int, Meta(ge=1, le=10**6)] = 20_000
-    beam: Annotated[float, Meta(ge=0, lt=1)] = 1e-3
-    file: str | None = None
-
-
 class System(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How measurements become a column of scores."""
+    """How statistics become a column of scores."""
 
     units: Names
     weights: dict[str, Positive] = {}
@@ -76,3 +64,12 @@ class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     systems: dict[str, System] = {}
     fusions: dict[str, Fusion] = {}
     conditions: dict[str, dict[str, Any]] = {}  # overrides, in the recipe's own layout
+
+    @property
+    def scorer_names(self) -> dict[str, str]:
+        """Each system's scorer. Systems that differ only in their combiner share the first one's."""
+        alike = {name: replace(system, combiner=system.combiner and "linear") for name, system in self.systems.items()}
+        return {name: next(first for first in alike if alike[first] == alike[name]) for name in alike}
+
+    def extractors_of(self, system: str) -> list[type[Extractor]]:
+        return [self.units[name].extractor for name in self.systems[system].units]

@@ -1,4 +1,4 @@
-"""Finished work, kept under a key that names all it depends on. An entry that is damaged counts as not there."""
+"""Finished work, kept under a key that names all it depends on. An entry that fails its checksum is made again."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -11,10 +11,11 @@ import xxhash
 
 from kwfast import __version__
 from kwfast.formats.atomic import replacing
+from kwfast.store.ownership import CACHE_ENTRY, CACHE_SIGNATURE, check_replaceable, files_of_kind
 from kwfast.store.records import IDENTITY_PATTERN
 
 Record = TypeVar("Record")
-_CHECKSUM_BYTES = 8
+_HEADER_BYTES = len(CACHE_SIGNATURE) + 8
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,14 @@ class Cache:
     def kept(self, key: str, record_type: type[Record], compute: Callable[[], Record]) -> Record:
         """The entry for `key`, computed and written first if need be."""
         path = self.folder / key
-        content = memoryview(path.read_bytes() if path.exists() else b"")
-        if content[:_CHECKSUM_BYTES] == _checksum(content[_CHECKSUM_BYTES:]):
-            return msgspec.msgpack.decode(content[_CHECKSUM_BYTES:], type=record_type, dec_hook=_unpack)
+        content = memoryview(path.read_bytes() if path.is_file() else b"")
+        if content[:_HEADER_BYTES] == _header(content[_HEADER_BYTES:]):
+            return msgspec.msgpack.decode(content[_HEADER_BYTES:], type=record_type, dec_hook=_unpack)
+        check_replaceable(path, CACHE_ENTRY)
         record = compute()
         packed = msgspec.msgpack.encode(record, enc_hook=_pack)
         with replacing(path, private=True, durable=False) as temporary, temporary.open("wb") as file:
-            file.writelines([_checksum(packed), packed])
+            file.writelines([_header(packed), packed])
         return record
 
     def keep_only(self, keys: Collection[str]) -> None:
@@ -40,11 +42,11 @@ class Cache:
             (self.folder / key).unlink()
 
     def keys(self) -> set[str]:
-        return {path.name for path in self.folder.glob(IDENTITY_PATTERN)}
+        return {path.name for path in files_of_kind(self.folder, IDENTITY_PATTERN, CACHE_ENTRY)}
 
 
-def _checksum(content: bytes | memoryview) -> bytes:
-    return xxhash.xxh3_64_digest(content, seed=xxhash.xxh3_64_intdigest(__version__.encode()))
+def _header(content: bytes | memoryview) -> bytes:
+    return CACHE_SIGNATURE + xxhash.xxh3_64_digest(content, seed=xxhash.xxh3_64_intdigest(__version__.encode()))
 
 
 def _pack(value: np.ndarray | np.generic) -> Any:

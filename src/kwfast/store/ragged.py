@@ -1,15 +1,17 @@
 """Records that hold a batch: every array in them has a row, or a run of rows, for each member."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from kwfast.store import schema
+
 Batch = TypeVar("Batch")
 
 
-@dataclass(frozen=True)
+@schema.stored(schema.RAGGED)
 class Ragged:
     """Member i has the rows `values[offsets[i] : offsets[i + 1]]`."""
 
@@ -23,6 +25,11 @@ class Ragged:
     @classmethod
     def sized(cls, values: np.ndarray, sizes: Sequence[int] | np.ndarray) -> Self:
         return cls(values, np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]))
+
+    @classmethod
+    def singly(cls, rows: np.ndarray) -> Self:
+        """A member for each row."""
+        return cls(rows, np.arange(len(rows) + 1))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

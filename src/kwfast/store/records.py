@@ -1,7 +1,6 @@
-"""Typed records as HDF5: each array is a dataset, and one JSON text holds the rest. Nothing is pickled."""
+"""Records as HDF5: each array is a dataset, and one JSON text holds the rest. Nothing is pickled."""
 
 import json
-from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -10,9 +9,11 @@ import msgspec
 import numpy as np
 import xxhash
 
-from kwfast.errors import DamagedFileError
+from kwfast.errors import DamagedFileError, InputError
 from kwfast.formats.text import PathLike
 from kwfast.store.files import checksum, reading, writing
+from kwfast.store.schema import UnknownKindError, from_tree, to_tree
+from kwfast.store.upgrade import upgraded
 
 Record = TypeVar("Record")
 IDENTITY_PATTERN = "[0-9a-f]" * 32  # for `glob`
@@ -21,57 +22,61 @@ _CONTENTS = "contents.json"
 
 def identity(*parts: Any) -> str:
     """32 hexadecimal digits that change with any number, text or array in the parts."""
-    text = msgspec.json.encode(parts, enc_hook=_encoder(lambda array: [array.shape, checksum(array)]))
-    return xxhash.xxh3_128_hexdigest(text)
+    return xxhash.xxh3_128_hexdigest(
+        msgspec.json.encode(to_tree(parts), enc_hook=lambda value: _described(np.asarray(value)))
+    )
 
 
-def write_record(path: PathLike, kind: str, record: Any, *, durable: bool = True) -> None:
-    arrays: list[np.ndarray] = []
+def _described(array: np.ndarray) -> Any:
+    return [array.shape, checksum(array)] if array.ndim else array.item()
 
-    def hold(array: np.ndarray) -> dict[str, int]:
-        arrays.append(array)
-        return {"\0": len(arrays) - 1}
 
+def write_record(path: PathLike, kind: str, record: Any) -> None:
     def place(node: Any, name: str) -> Any:
-        if isinstance(node, dict) and "\0" in node:
-            array = arrays[node["\0"]]
-            file[name] = stored = np.char.encode(array) if array.dtype.kind == "U" and array.size else _plain(array)
-            return {"dataset": name, "checksum": checksum(stored), "text": array.dtype.kind == "U"}
+        if isinstance(node, np.ndarray):
+            is_text = node.dtype.kind == "U"
+            file[name] = array = np.char.encode(node).astype(np.bytes_) if is_text else node
+            return {"dataset": name, "checksum": checksum(array), "text": is_text}
         if isinstance(node, dict):
             return {key: place(child, f"{name}/{_safe(key)}") for key, child in node.items()}
-        if isinstance(node, list | tuple):
+        if isinstance(node, list):
             return [place(child, f"{name}/{number}") for number, child in enumerate(node)]
         return node
 
-    tree = msgspec.to_builtins(record, enc_hook=_encoder(hold))
-    with writing(path, kind, durable=durable) as file:
-        file[_CONTENTS] = contents = np.frombuffer(json.dumps(place(tree, "")).encode(), np.uint8)
+    with writing(path, kind) as file:
+        file[_CONTENTS] = contents = np.frombuffer(json.dumps(place(to_tree(record), "")).encode(), np.uint8)
         file[_CONTENTS].attrs["checksum"] = np.uint64(checksum(contents))
 
 
 def read_record(path: PathLike, kind: str, record_type: type[Record]) -> Record:
-    """The record in a file, every byte of it checked. Fields that `record_type` lacks are not read."""
+    """The record in a file of any released version, with every byte of it checked."""
 
-    def checked(dataset: h5py.Dataset, expected: int) -> np.ndarray:
-        if checksum(array := np.asarray(dataset[()])) != expected:
-            raise DamagedFileError(f"is damaged: {dataset.name} fails its checksum", path)
-        return array
-
-    def load(_: type, node: dict[str, Any]) -> np.ndarray:
-        array = checked(file[node["dataset"]], node["checksum"])
+    def load_array(node: dict[str, Any]) -> np.ndarray:
+        array = _checked(file[node["dataset"]], node["checksum"], path)
         return (np.char.decode(array) if array.size else array).astype(np.str_) if node["text"] else array
 
     with reading(path, kind) as file:
-        tree = json.loads(checked(file[_CONTENTS], file[_CONTENTS].attrs["checksum"]).tobytes())
-        return msgspec.convert(tree, record_type, dec_hook=load)
+        try:
+            return from_tree(_tree(file, path, kind), record_type, load_array)
+        except UnknownKindError as error:
+            raise InputError(f"has units of the kind {error}; import the module that defines it", path) from None
 
 
-def _encoder(for_arrays: Callable[[np.ndarray], Any]) -> Callable[[Any], Any]:
-    return lambda value: for_arrays(value) if isinstance(value, np.ndarray) else value.item()
+def read_outline(path: PathLike, kind: str) -> dict[str, Any]:
+    """A record's plain values by their stored names. No array is read."""
+    with reading(path, kind) as file:
+        return _tree(file, path, kind)
 
 
-def _plain(array: np.ndarray) -> np.ndarray:
-    return array.astype("S1") if array.dtype.kind == "U" else array
+def _tree(file: h5py.File, path: PathLike, kind: str) -> dict[str, Any]:
+    contents = _checked(file[_CONTENTS], file[_CONTENTS].attrs["checksum"], path)
+    return upgraded(json.loads(contents.tobytes()), kind, int(file.attrs["format_version"]))
+
+
+def _checked(dataset: h5py.Dataset, expected: int, path: PathLike) -> np.ndarray:
+    if checksum(array := np.asarray(dataset[()])) != expected:
+        raise DamagedFileError(f"is damaged: {dataset.name} fails its checksum", path)
+    return array
 
 
 def _safe(key: str) -> str:

@@ -1,0 +1,1 @@
+"""What users hold: a model, its results and their evidence, watch-lists and stores."""

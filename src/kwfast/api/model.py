@@ -1,0 +1,157 @@
+"""A trained, calibrated model: it enrols speakers and verifies recordings."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from kwfast.api.evidence import explain
+from kwfast.api.result import Result
+from kwfast.calibration.calibration import Calibration
+from kwfast.corpus.side import Side
+from kwfast.errors import InputError
+from kwfast.extractors.statistics import Statistics
+from kwfast.formats.text import PathLike
+from kwfast.recipes.files import Parts, recipe_parts
+from kwfast.scoring.enrolment import Enrolments, enrolment_sides, grouped, trained
+from kwfast.scoring.systems import Systems
+from kwfast.scoring.trials import RawScores, Trials, fair_trials
+from kwfast.store import schema
+from kwfast.store.records import identity, read_record, write_record
+
+Sides = Side | Iterable[Side]
+
+
+@dataclass(frozen=True)
+class Speaker:
+    """An enrolled voice. It works only with the model that enrolled it, and with that model's recalibrations."""
+
+    enrolments: Enrolments = field(repr=False)  # of one member
+    voiceprint_identity: str
+
+
+@schema.stored(schema.MODEL, description="notes", eq=False)
+class Model(Systems):
+    """Made by `kwfast.train` or `kwfast.load`. Any number of threads may use one model.
+
+    >>> alice = model.enroll([Side("a1.wav", words="a1.ctm"), Side("a2.wav", words="a2.ctm")])
+    >>> model.verify(alice, Side("call.sph", channel="B", words="call.ctm")).llr
+    """
+
+    calibration: Calibration
+    notes: dict[str, str]
+    trained_on: list[str]  # `speaker_mark` of each speaker whose voiceprints it holds
+    identity: str  # changes with anything that could change a score
+    voiceprint_identity: str  # of all that an enrolment depends on
+
+    @classmethod
+    def of(
+        cls,
+        systems: Systems,
+        calibration: Calibration,
+        notes: dict[str, str],
+        trained_on: Iterable[str],
+        recalibrates: "Model | None" = None,
+    ) -> Self:
+        """A recalibration inherits its voiceprint identity, which an earlier release may have hashed otherwise."""
+        z_norms = [(each.vectors, each.frames) for each in systems.cohorts.values() if each.vectors or each.frames]
+        if recalibrates is None:
+            voiceprints = identity(systems.front_ends, systems.extractors, systems.scorers, z_norms)
+        else:
+            voiceprints = recalibrates.voiceprint_identity
+            voiceprints = identity(voiceprints, z_norms) if z_norms else voiceprints
+        return cls(
+            **{each.name: getattr(systems, each.name) for each in fields(Systems)},
+            calibration=calibration,
+            notes=notes,
+            trained_on=sorted(set(trained_on)),
+            identity=identity(voiceprints, systems.recipe, systems.cohorts, calibration),
+            voiceprint_identity=voiceprints,
+        )
+
+    def __repr__(self) -> str:
+        return f"Model({self.recipe.name!r}, identity={self.identity!r})"
+
+    @property
+    def keywords(self) -> dict[str, list[str]]:
+        """The words that each set of units really used."""
+        return {name: extractor.keywords for name, extractor in self.extractors.items() if extractor.keywords}
+
+    @property
+    def description(self) -> dict[str, str]:
+        """What the model is and what it was trained on, in words."""
+        return {"Model": self.identity} | self.notes
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, for its owner alone: it holds the voiceprints of background speakers."""
+        write_record(path, schema.MODEL_FILE, self)
+
+    def enroll(self, sides: Sides) -> Speaker:
+        """A speaker, from one or more recordings of them. Copies of one recording count once."""
+        return Speaker(trained(self, self.untrained_speaker(distinct(sides))), self.voiceprint_identity)
+
+    def verify(self, speaker: Speaker | Sides, side: Side) -> Result:
+        """Compare a recording with an enrolled speaker, or with recordings of one."""
+        if not isinstance(speaker, Speaker):
+            speaker = self.enroll(speaker)
+        if speaker.voiceprint_identity != self.voiceprint_identity:
+            raise InputError("this speaker was enrolled with another model; enrol them again with this one")
+        (trial,) = self.trials(speaker.enrolments, [side])
+        raw = trial.score(self)
+        llr, lowest, highest = self.calibration.llr_and_interval(raw)[:, 0].tolist()
+        columns = self.calibration.columns(raw)
+        return Result(
+            llr,
+            (lowest, highest),
+            self.warnings(raw, 0),
+            {name: None if np.isnan(score) else float(score) for name, (score,) in columns.items()},
+            round(float(raw.enrolled_seconds[0]), 2),
+            round(float(raw.test["seconds"][0]), 2),
+            partial(explain, self, self.calibration, trial, raw),
+        )
+
+    def untrained_speaker(self, sides: Sequence[Side]) -> Enrolments:
+        return grouped(self, enrolment_sides(self, self._statistics(sides)), [range(len(sides))])
+
+    def trials(self, enrolments: Enrolments, sides: Sequence[Side]) -> Iterator[Trials]:
+        """Every side against every speaker. Trials are numbered side by side."""
+        tests, targets = np.indices((len(sides), len(enrolments))).reshape(2, -1)
+        return fair_trials(self, enrolments, self._statistics(sides), targets, tests)
+
+    def warnings(self, raw: RawScores, trial: int) -> list[str]:
+        warnings = []
+        if seconds := raw.shared_seconds[trial]:
+            warnings.append(f"{seconds:.1f} s of the test's speech are also in the enrolment, and were left out")
+        for complaint in self.calibration.validity.complaints(raw, trial):
+            warnings.append(f"{complaint}, so the llr is shrunk toward 0")
+        for side, quality in (("enrolment", raw.enrolled), ("test recording", raw.test)):
+            if quality["misfit"][trial] > 0:
+                warnings.append(f"word times of the {side} do not fit its speech, and were not used")
+        if all(np.isnan(scores[trial]).all() for scores in raw.scores.values()):
+            warnings.append("no system has any evidence, so the llr is 0")
+        return warnings
+
+    def _statistics(self, sides: Sequence[Side]) -> Statistics:
+        return Statistics.of([self.front_ends.utterance(side) for side in sides], self.extractors)
+
+
+def distinct(sides: Sides) -> list[Side]:
+    """One or more sides as a list, without repeats."""
+    listed = list(sides) if isinstance(sides, Iterable) and not isinstance(sides, str | bytes) else [sides]
+    if not listed or not all(isinstance(side, Side) for side in listed):
+        raise InputError('expected one or more sides, as in [kwfast.Side("a1.wav"), kwfast.Side("a2.wav")]')
+    return list({side.digest(): side for side in listed}.values())
+
+
+def speaker_mark(speaker: str) -> str:
+    """A hash of a speaker's id, by which `forget` can tell that a model was trained on them."""
+    return identity("speaker", speaker)
+
+
+def load(path: PathLike, *, parts: Parts | None = None) -> Model:
+    """A saved model. `parts` gives the function or file behind each of its recipe's external units."""
+    model = read_record(path, schema.MODEL_FILE, Model)
+    given = {name: model.extractors[name].with_part(part) for name, part in recipe_parts(model.recipe, parts).items()}
+    return replace(model, extractors=model.extractors | given)

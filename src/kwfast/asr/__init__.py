@@ -1,0 +1,1 @@
+"""Word times from a speech recogniser."""

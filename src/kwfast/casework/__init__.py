@@ -1,1 +1,0 @@
-"""From raw scores to answers that can be relied on: the model, its results and watch-lists."""

@@ -1,0 +1,94 @@
+"""From a side to an utterance: feature extraction, voice activity detection, and the word times that fit."""
+
+from functools import partial
+
+import numpy as np
+
+from kwfast.acoustic.units import word_frames
+from kwfast.corpus.side import Side
+from kwfast.corpus.words import Words
+from kwfast.errors import InputError
+from kwfast.extractors.utterance import Utterance, words_inside
+from kwfast.frontend.features import Analysis, FrontEnd, analyse, span_mask
+from kwfast.frontend.fingerprint import FingerprintIndex
+from kwfast.frontend.frame_hashes import FrameIndex
+from kwfast.frontend.quality import words_fit
+from kwfast.frontend.spectrum import FRAME_RATE, WINDOW, resample
+from kwfast.frontend.speech import covered
+from kwfast.store import schema
+from kwfast.store.cache import Cache
+from kwfast.store.records import identity
+
+SharedAudioIndex = FingerprintIndex | FrameIndex
+
+
+@schema.stored(schema.FRONT_ENDS)
+class FrontEnds:
+    """How a model takes sides in: as audio at `rate`, or as features of so many `dimensions`."""
+
+    rate: int | None
+    dimensions: int | None
+    views: tuple[FrontEnd, ...]
+    pitch: bool
+
+    @property
+    def settings(self) -> tuple:
+        """All that an analysis depends on."""
+        return self.rate, sorted({view.spectrum for view in self.views}), self.pitch
+
+    @property
+    def index_type(self) -> type[SharedAudioIndex]:
+        """What searches the fingerprints of its utterances."""
+        return FingerprintIndex if self.rate else FrameIndex
+
+    def cache_key(self, side: Side) -> str:
+        return identity(side.recording_digest(), side.kept_spans(), self.settings)
+
+    def check(self, side: Side) -> None:
+        """Refuse a side that this model cannot take, without decoding it."""
+        if not isinstance(side, Side):
+            raise InputError(f"expected a kwfast.Side, not {type(side).__name__}")
+        if self.rate is None and not side.has_features:
+            raise InputError(f"{side.name} has no features, and this model takes features in place of audio")
+        if self.rate is not None and not side.has_audio:
+            raise InputError(f"{side.name} has no audio; give every side audio, or every side features")
+        if self.rate is not None and side.sample_rate() < self.rate:
+            raise InputError(
+                f"{side.name} is sampled at {side.sample_rate()} Hz, below the model's {self.rate} Hz; "
+                "a recipe's `rate` trains a model for less"
+            )
+
+    def utterance(self, side: Side, id: str = "", cache: Cache | None = None) -> Utterance:
+        if self.rate is None:
+            return self._from_features(side, id)
+        compute = partial(self._analyse, side, self.rate)
+        analysis = compute() if cache is None else cache.kept(self.cache_key(side), Analysis, compute)
+        mask, words = _chosen(side, len(analysis.speech))
+        misfit = words is not None and not words_fit(word_frames(words, len(analysis.speech)), analysis.speech)
+        return Utterance(side, id, analysis, analysis.speech, None if misfit else words, misfit, mask)
+
+    def _analyse(self, side: Side, rate: int) -> Analysis:
+        self.check(side)
+        return analyse(resample(*side.read_audio(), rate), rate, self.views, pitch=self.pitch, kept=side.kept_spans())
+
+    def _from_features(self, side: Side, id: str) -> Utterance:
+        self.check(side)
+        features = side.read_features()
+        frames, dimensions = features.shape
+        if dimensions != self.dimensions:
+            raise InputError(f"{side.name} has features of {dimensions} dimensions; the model takes {self.dimensions}")
+        mask, words = _chosen(side, frames)
+        speech = np.ones(frames, bool) if mask is None else mask
+        if words is not None:  # no VAD can be run on unknown features, so the words mark the speech
+            starts, ends = word_frames(words, frames).T
+            speech = speech & covered(starts, ends, frames)
+        return Utterance(side, id, features, speech, words, mask=mask)
+
+
+def _chosen(side: Side, frames: int) -> tuple[np.ndarray | None, Words | None]:
+    """The mask of the side's segments and talker, and the words inside it."""
+    words, spans = side.read_words(frames / FRAME_RATE + WINDOW), side.kept_spans()
+    mask = None if spans is None else span_mask(spans, frames)
+    if words is not None and mask is not None:
+        words = words_inside(words, mask)
+    return mask, words or None

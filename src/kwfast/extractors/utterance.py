@@ -1,0 +1,80 @@
+"""A side as extractors see it: its features, its words, and a mask of the frames that count."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from kwfast.acoustic.units import word_frames
+from kwfast.corpus.side import Side
+from kwfast.corpus.words import Words
+from kwfast.frontend.features import Analysis, FrontEnd
+from kwfast.frontend.fingerprint import within_speech
+from kwfast.frontend.frame_hashes import frame_hashes
+from kwfast.frontend.normalise import normalise
+from kwfast.frontend.spectrum import FRAME_RATE
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False)
+class Utterance:
+    """Choosing a talker, cutting a greeting and taking an excerpt are all masks. A warped copy is another utterance."""
+
+    side: Side
+    id: str  # in its corpus, if any
+    source: Analysis | np.ndarray  # of the audio; or the side's own features
+    speech: np.ndarray  # (T,) the frames that the VAD found, inside the mask
+    words: Words | None  # those wholly inside the mask
+    words_misfit: bool = False  # its word times do not fit its speech, so `words` is None
+    mask: np.ndarray | None = None  # (T,) the frames that are kept, pauses included; None for all
+    whole: bool = True  # whether the mask is still the side's own choice of segments and talker
+    warp: float = 1.0
+    _results: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def analysis(self) -> Analysis | None:
+        return self.source if isinstance(self.source, Analysis) else None
+
+    @property
+    def fingerprint(self) -> np.ndarray:
+        """A code for each frame, by which speech that another recording shares is found."""
+        if isinstance(self.source, Analysis):
+            return within_speech(self.source.fingerprint, self.speech)
+        return frame_hashes(self.source, self.speech)
+
+    def frames(self, frontend: FrontEnd) -> np.ndarray:
+        """(T, D) features of every frame, normalised over the speech."""
+        if isinstance(self.source, Analysis):
+            return self.once((frontend, self.warp), partial(self.source.frames, frontend, self.speech, self.warp))
+        return self.once(frontend.normalise, partial(normalise, self.source, self.speech, frontend.normalise))
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """A result that is computed once for this utterance and its warped copies."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]
+
+    def warped(self, warp: float) -> Self:
+        """The same words from a shorter or longer vocal tract (VTLP): a made-up speaker for the background."""
+        return replace(self, warp=warp)
+
+    def masked(self, mask: np.ndarray) -> Self:
+        """Only the speech, and the whole words, inside a mask of frames."""
+        words = None if self.words is None else words_inside(self.words, mask)
+        mask = mask if self.mask is None else mask & self.mask
+        return replace(self, speech=self.speech & mask, words=words, mask=mask, whole=False, _results={})
+
+    def excerpt(self, seconds: float) -> Self:
+        """So many seconds of speech, from the end, because a call starts with greetings."""
+        return self.masked(np.cumsum(self.speech[::-1])[::-1] <= seconds * FRAME_RATE)
+
+
+def words_inside(words: Words, mask: np.ndarray) -> Words:
+    outside_before = np.concatenate([[0], np.cumsum(~mask)])
+    starts, ends = word_frames(words, len(mask)).T
+    kept = np.flatnonzero(outside_before[ends] == outside_before[starts])
+    follows = words.follows[kept] & (np.diff(kept, prepend=-2) == 1)
+    return Words(tuple(words.text[i] for i in kept), words.start[kept], words.end[kept], follows, words.skipped)

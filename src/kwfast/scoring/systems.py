@@ -1,0 +1,23 @@
+"""Everything that is trained on the background."""
+
+from kwfast.extractors.base import Extractor
+from kwfast.extractors.front_ends import FrontEnds
+from kwfast.recipes.settings import Recipe
+from kwfast.scoring.cohort import Cohort
+from kwfast.scoring.mismatch import DomainMismatch
+from kwfast.scoring.scorer import Scorer
+from kwfast.scoring.shared_audio import KnownAudio
+from kwfast.store import schema
+
+
+@schema.stored(schema.SYSTEMS, eq=False)
+class Systems:
+    """A model before its calibration: all that raw scores depend on."""
+
+    recipe: Recipe
+    front_ends: FrontEnds
+    extractors: dict[str, Extractor]
+    scorers: dict[str, Scorer]
+    cohorts: dict[str, Cohort]  # for each scorer
+    known_audio: KnownAudio
+    mismatch: dict[str, DomainMismatch]  # for each channel profile

@@ -1,0 +1,116 @@
+"""Scoring supervectors and embeddings through a back end: NAP, then an SVM or a cosine."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from kwfast.backend.back_end import BackEnd, Delegate, inverse_lengths
+from kwfast.backend.kernels import squared_lengths
+from kwfast.backend.rank import RankTable
+from kwfast.extractors.statistics import Statistics
+from kwfast.recipes.settings import System
+from kwfast.scoring.scorer import Models, Scorer, Vectors
+from kwfast.store import schema
+from kwfast.store.ragged import Ragged
+
+
+def joined_views(system: System, statistics: Statistics) -> tuple[Vectors, list[slice]]:
+    """The views of a system's units side by side, and the columns of each."""
+    units = [(statistics.extractors[name], statistics.tables[name]) for name in system.units]
+    scaled = system.scaling == "kl"
+    views = [view for extractor, rows in units for view in extractor.vectors(rows, system.tau, scaled=scaled)]
+    if system.combiner:
+        present, _ = units[0][0].keyword_parts(units[0][1])
+    else:
+        present = np.all([extractor.present(rows) for extractor, rows in units], axis=0)[:, None]
+    columns = [slice(*ends) for ends in pairwise(accumulate((view.shape[1] for view in views), initial=0))]
+    return Vectors(views[0] if len(views) == 1 else np.concatenate(views, axis=1), present), columns
+
+
+def system_vectors(system: System, ranks: RankTable | None, statistics: Statistics) -> Vectors:
+    """Each side's vector before NAP: rank-normalised, and with each view given its length and weight."""
+    vectors, columns = joined_views(system, statistics)
+    values, weight = vectors.values, system.weights.get
+    if ranks is not None:
+        np.subtract(ranks.apply(values, n_threads=1, overwrite=True), 0.5, out=values)
+    weights = [weight(u, 1) * weight(view, 1) for u in system.units for view in statistics.extractors[u].view_names]
+    for view, share in zip(columns, weights, strict=True):
+        if system.length_norm:
+            lengths = inverse_lengths(squared_lengths(values[:, view]))
+            values[:, view] *= lengths[:, None] * (share / sum(weights)) ** 0.5
+        elif share != 1:
+            values[:, view] *= share**0.5
+    return vectors
+
+
+@schema.stored(schema.VECTOR_SCORER, recordings="impostor_digests")
+class VectorScorer(Scorer):
+    """A back end for each part and, with NAP by channel, a second set of them for telephone trials."""
+
+    ranks: RankTable | None
+    impostors: np.ndarray  # (N, D)
+    impostor_digests: np.ndarray  # (N,) of their recordings
+    parts: tuple[tuple[int, int], ...]  # the first and last-plus-one column of each
+    back_ends: tuple[BackEnd, ...]
+
+    kind = "vectors"
+
+    @property
+    def impostor_recordings(self) -> np.ndarray:
+        return self.impostor_digests
+
+    @property
+    def vector_bytes(self) -> int:
+        return self.impostors[0].nbytes
+
+    def vectors(self, statistics: Statistics) -> Vectors:
+        return system_vectors(self.system, self.ranks, statistics)
+
+    def _each(self) -> Iterator[tuple[BackEnd, int, slice]]:
+        for number, back_end in enumerate(self.back_ends):
+            part = number % len(self.parts)
+            yield back_end, part, slice(*self.parts[part])
+
+    def train(self, vectors: Ragged, present: Ragged, left_out: Sequence[np.ndarray], delegate: Delegate) -> Models:
+        rows = [np.flatnonzero(np.isin(self.impostor_digests, digests)) for digests in left_out]
+        models = []
+        for back_end, part, columns in self._each():
+            has = present.values[:, part]
+            sizes = np.diff(np.concatenate([[0], np.cumsum(has)])[vectors.offsets])
+            own = Ragged.sized(vectors.values[has, columns], sizes)
+            models.append(back_end.train(own, self.impostors[:, columns], rows, delegate))
+        return tuple(models)
+
+    def score(self, models: Models, tests: Vectors, targets: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        scores = np.empty((len(targets), len(self.back_ends)))
+        for number, (back_end, part, columns) in enumerate(self._each()):
+            projected, _ = back_end.project(tests.values[:, columns])
+            found = back_end.score(models[number], projected, self.impostors[:, columns], targets, sides)
+            scores[:, number] = np.where(tests.present[sides, part], found, np.nan)
+        return scores
+
+    def by_channel(self, scores: np.ndarray, telephone: np.ndarray) -> np.ndarray:
+        return np.where(telephone[:, None], scores[:, -len(self.parts) :], scores[:, : len(self.parts)])
+
+    def frame_scores(self, test: Statistics, models: Models, gains: np.ndarray, pulls: Sequence[Any]) -> np.ndarray:
+        """Shares out the normal's product with the test's vector, less what a side with no speech would get."""
+        utterance = test.utterance(0)
+        scores = np.zeros(len(utterance.speech))
+        if self.system.kernel != "linear":
+            return scores
+        vector = self.vectors(test).values
+        normal = np.zeros(vector.shape[1], np.float32)
+        for number, (back_end, _, columns) in enumerate(self._each()):
+            if gains[number]:
+                _, (length_factor,) = back_end.project(vector[:, columns])
+                normal[columns] = length_factor * (gains[number] * models[number].rows[0][0] - pulls[number])
+        empty = {u: {field: np.zeros_like(row) for field, row in test.tables[u].items()} for u in self.system.units}
+        terms = normal * (vector - self.vectors(replace(test, tables=empty)).values)[0]
+        views = iter(joined_views(self.system, test)[1])
+        for name in self.system.units:
+            own = [terms[next(views)] for _ in test.extractors[name].view_names]
+            scores += test.extractors[name].frame_scores(utterance, test.tables[name], self.system.tau, own)
+        return scores

@@ -1,0 +1,68 @@
+"""Reading what earlier releases wrote: a function for each old format version turns its records into the next one's."""
+
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from kwfast.store.schema import LIST_FILE, MODEL_FILE
+
+Tree = dict[str, Any]
+
+
+def upgraded(tree: Tree, kind: str, version: int) -> Tree:
+    for upgrade in (_from_version_1,)[version - 1 :]:
+        tree = upgrade(tree, kind)
+    return tree
+
+
+def is_version_1_cache_entry(path: Path) -> bool:
+    """Those have no signature, but start with a checksum of the rest."""
+    if path.parent.name not in ("features", "stages"):
+        return False
+    content = memoryview(path.read_bytes())
+    return content[:8] == xxhash.xxh3_64_digest(content[8:], seed=xxhash.xxh3_64_intdigest(b"0.1.0"))
+
+
+def _from_version_1(tree: Tree, kind: str) -> Tree:
+    if kind == MODEL_FILE:
+        _upgrade_calibration(tree["calibration"])
+        return _rename(tree | _upgraded_systems(tree["engine"]), listener="front_ends", known="known_audio")
+    if kind == LIST_FILE and (enrolments := tree["enrolments"]):
+        enrolments |= enrolments["samples"]
+        _rename(enrolments, examples="vectors", facts="quality", planes="models", spreads="z_norms")
+    return tree
+
+
+def _upgraded_systems(systems: Tree) -> Tree:
+    _rename(systems, novelties="mismatch")
+    _rename(systems["listener"], frontends="views")
+    for name, extractor in systems["extractors"].items():
+        extractor["kind"] = systems["recipe"]["units"][name]["kind"]
+        if extractor["kind"] == "ngrams":
+            extractor |= extractor["counter"]
+            extractor["phones"]["kind"] = "words"
+    for scorer in systems["scorers"].values():
+        if scorer["type"] == "LikelihoodScorer":
+            scorer |= {"kind": "likelihood", "ubm": systems["extractors"][scorer["system"]["units"][0]]}
+        else:
+            back_ends = [_rename(machine, directions="nap_directions") for machine in scorer["machines"]]
+            scorer |= {"kind": "vectors", "back_ends": back_ends, **scorer["vectoriser"]}
+    for cohort in systems["cohorts"].values():
+        cohort |= cohort["probes"] or {"vectors": None, "spoken": []}
+        _rename(cohort, planes="models", spoken="frames")
+    return systems
+
+
+def _upgrade_calibration(calibration: Tree) -> None:
+    _rename(calibration, limits="validity")
+    for limit in _rename(calibration["validity"], novelties="mismatch")["limits"]:
+        _rename(limit, fact="measure")
+    for fusers in calibration["fusers"].values():
+        for fuser in fusers:
+            _rename(fuser, conditioning="qmf")
+
+
+def _rename(record: Tree, **new_names: str) -> Tree:
+    record |= {new: record.pop(old) for old, new in new_names.items()}
+    return record

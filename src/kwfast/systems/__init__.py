@@ -1,1 +1,0 @@
-"""What trained systems do with a side: hear it, measure it, enrol it and score it."""
