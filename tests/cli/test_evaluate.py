@@ -43,6 +43,7 @@ def trials(tmp_path, monkeypatch):
     trials.select(*IDS, "outside").reverse().write_csv("theirs.txt", separator=" ", include_header=False)
     sides = trials.select("side", "gender", speaker="test_speaker", audio="side", set=pl.lit("dev")).unique()
     write_table("sides.tsv", sides)
+    Path("conditions/short").mkdir(parents=True, exist_ok=True)
     write_trials("conditions/short/dev.trials.tsv", trials.select(*IDS, "is_target"))
     write_table("conditions/short/dev.enroll.tsv", sides.select("side", model="side"))
     return trials
@@ -121,6 +122,7 @@ def test_fuse_writes_a_submission(trials):
 
 
 def test_a_model_name_in_two_conditions_needs_the_condition(trials):
+    Path("conditions/other").mkdir(parents=True, exist_ok=True)
     write_trials("conditions/other/dev.trials.tsv", trials.select(*IDS, "is_target"))
     write_table("conditions/other/dev.enroll.tsv", trials.select("model", side=pl.lit("0")).unique())
     with pytest.raises(InputError, match="name one with --condition"):

@@ -24,12 +24,15 @@ def _job(threads: int | None, scheduler: str | None, skip_bad: bool) -> Iterator
 
 def demo(out: Out, threads: Threads = None) -> None:
     """Do the whole job on a small corpus of simulated voices, which is written to OUT/corpus."""
-    from kwfast.corpus.simulate import MARK, write_simulated_corpus
+    from kwfast.corpus.simulate import write_simulated_corpus
+    from kwfast.store.ownership import Ledger
 
-    corpus, mark = out / "corpus", out / "corpus" / MARK
+    corpus, mark = out / "corpus", out / "corpus" / "SIMULATED.txt"
     if not mark.exists() and any([*corpus.glob("*"), *out.glob("model.h5"), *out.glob("metrics.json")]):
         raise kwfast.InputError("holds a corpus or results that are not the demo's; choose another --out", out)
     echo("Simulating voices and channels", err=True)
+    with Ledger(corpus, "the demo's note").writing(mark) as path:
+        path.write_text("`kwfast demo` simulated these voices. Their error rates say nothing of real speech.\n")
     write_simulated_corpus(corpus)
     run(corpus, out, threads=threads)
     echo("The voices are simulated, so these error rates say nothing of real speech.")

@@ -13,7 +13,6 @@ from kwfast.corpus.simulated_speech import RATE, Voice, speak
 from kwfast.errors import InputError
 from kwfast.store.ownership import Ledger
 
-MARK = "SIMULATED.txt"
 _SESSION_DRIFT = 0.3  # how far a voice moves between days, relative to the spread between speakers
 _MULTI_SIDES = 3
 
@@ -53,9 +52,6 @@ def write_simulated_corpus(
         )
     folder = Path(folder)
     ledger, rows, ctm = Ledger(folder, "a simulated corpus"), [], []
-    _write_lines(
-        ledger, folder / MARK, [["`kwfast demo` simulated these voices. Their error rates say nothing of real speech."]]
-    )
     for set_number, (set_name, speakers) in enumerate(sizes.items()):
         for number in range(speakers):
             rng = np.random.default_rng([seed, set_number, number])
