@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from kwfast.casework.limits import Limits
 
 import kwfast
+from kwfast.calibration.validity import ValidityRange
 from kwfast.corpus.reading import read_corpus
 from tests.degradations import DEGRADATIONS, degraded, greeted
 from tests.jobs import scores
@@ -28,8 +28,8 @@ def model(libri_run):
 @pytest.fixture(scope="module")
 def unguarded(model):
     """The same model with no limits and no bound."""
-    calibration = replace(model.calibration, limits=Limits((), {}), speakers=10**12)
-    return kwfast.Model(replace(model.contents, calibration=calibration), {})
+    calibration = replace(model.calibration, validity=ValidityRange((), {}), speakers=10**12)
+    return replace(model, calibration=calibration)
 
 
 @pytest.mark.parametrize("name", [*DEGRADATIONS, "after the same 10 s of other speech"])

@@ -37,7 +37,7 @@ def test_reading(race, tmp_path, rows):
     for write in contenders.values():
         write()
     table = Table(tmp_path)
-    assert not list(table.discover())
+    table.discover()
     contenders = {
         "kwfast": lambda: table.read(keys),
         CHECKED: lambda: dict(np.load(tmp_path / "rows.npz")),

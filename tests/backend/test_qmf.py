@@ -83,7 +83,7 @@ def test_standard_errors_from_few_speakers_are_of_the_right_size():
 
 def test_scoring_imports_neither_scipy_nor_scikit_learn():
     program = (
-        "import sys; from kwfast.backend import combiners, conditioning, fusion, machine, rank;"
+        "import sys; from kwfast.backend import back_end, combiners, fusion, qmf, rank;"
         "print(*sorted({'polars', 'scipy', 'sklearn'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "\n"
