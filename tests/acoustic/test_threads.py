@@ -27,19 +27,12 @@ def sums_on(n_threads):
 
 def test_the_argument_then_the_environment_then_the_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
-    monkeypatch.setattr(threads, "_container_quota", lambda: 100)
+    monkeypatch.setattr(threads, "_usable_cores", lambda: 100)
     for setting, expected in (("3", 3), ("4,2", 4), ("", 6), ("0", 6), ("many", 6)):
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
         assert (thread_count(), thread_count(9)) == (expected, 9)
-    monkeypatch.setattr(threads, "_container_quota", lambda: 2)
+    monkeypatch.setattr(threads, "_usable_cores", lambda: 2)
     assert thread_count() == 2
-
-
-@pytest.mark.parametrize(("text", "cores"), [("150000 100000", 2), ("max 100000", 1024), ("-1 100000", 1024)])
-def test_a_container_quota_is_rounded_up(monkeypatch, tmp_path, text, cores):
-    (tmp_path / "cpu.max").write_text(text)
-    monkeypatch.setattr(threads, "CPU_QUOTA_FILES", [[tmp_path / "absent"], [tmp_path / "cpu.max"]])
-    assert threads._container_quota.__wrapped__() == cores
 
 
 @pytest.mark.parametrize("n_threads", [0, -1, 1.5, 10**6])

@@ -1,20 +1,14 @@
 """How many threads the kernels use, and which vector instructions."""
 
 import os
-from contextlib import suppress
 from functools import cache
 from numbers import Integral
-from pathlib import Path
 
 from kwfast._ext import runtime
 from kwfast.errors import InputError, suggestion
 
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 MOST_THREADS = 1024
-CPU_QUOTA_FILES = (
-    [Path("/sys/fs/cgroup/cpu.max")],
-    [Path("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"), Path("/sys/fs/cgroup/cpu/cpu.cfs_period_us")],
-)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=runtime.dismiss_threads)
@@ -31,18 +25,15 @@ def thread_count(n_threads: int | None = None) -> int:
 
 
 def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _container_quota())
+    """A container's quota is read once. Affinity is read each time, since a worker may be pinned after a fork."""
+    return min(len(os.sched_getaffinity(0)), _usable_cores()) if hasattr(os, "sched_getaffinity") else _usable_cores()
 
 
 @cache
-def _container_quota() -> int:
-    for files in CPU_QUOTA_FILES:
-        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
-            quota, period = (int(word) for file in files for word in file.read_text().split())
-            if quota > 0:
-                return -(-quota // period)
-    return MOST_THREADS
+def _usable_cores() -> int:
+    from joblib import cpu_count  # slow to import, and not needed when the number of threads is given
+
+    return cpu_count()
 
 
 def instruction_set() -> str:
