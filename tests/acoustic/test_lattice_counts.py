@@ -9,7 +9,7 @@ from kwfast.acoustic.lattice_counts import lattice_counts
 from kwfast.acoustic.ngrams import MAX_KEYWORDS, MAX_SYMBOLS, Stream
 from kwfast.errors import InputError
 from kwfast.formats.slf import Lattice, read_slf
-from tests.acoustic.ngram_oracle import assert_counts, assert_pruned, expected_counts
+from tests.acoustic.ngram_oracle import as_dict, assert_counts, assert_pruned, expected_counts
 
 SYMBOLS = {"a": 0, "b": 1, "c": MAX_SYMBOLS - 1}
 
@@ -67,13 +67,13 @@ def test_real_lattices_whose_weights_would_underflow(shared, name):
 def test_null_links_join_and_unknown_labels_break():
     labels = ("a", "", "", "b", "noise", "a")
     lattice = Lattice(np.arange(7) / 10, np.arange(6), np.arange(1, 7), labels, np.zeros(6), 0, 6)
-    counts = lattice_counts(lattice, SYMBOLS, [(0, 60)], [2]).as_dict()
+    counts = as_dict(lattice_counts(lattice, SYMBOLS, [(0, 60)], [2]))
     assert counts == {(Stream.PHONE, 2, (0,)): 2, (Stream.PHONE, 2, (1,)): 1, (Stream.PHONE, 2, (0, 1)): 1}
 
 
 def test_a_midpoint_on_a_boundary_belongs_to_the_later_token():
     lattice = Lattice([0.0, 0.58], [0], [1], ("a",), [0], 0, 1)
-    assert lattice_counts(lattice, SYMBOLS, [(0, 29), (29, 58)], [0, 1]).as_dict() == {(Stream.PHONE, 1, (0,)): 1}
+    assert as_dict(lattice_counts(lattice, SYMBOLS, [(0, 29), (29, 58)], [0, 1])) == {(Stream.PHONE, 1, (0,)): 1}
 
 
 def test_the_beam_keeps_counts_sparse():
@@ -84,7 +84,7 @@ def test_the_beam_keeps_counts_sparse():
 
 
 def test_no_tokens_give_no_counts():
-    assert lattice_counts(random_lattice(0), SYMBOLS, [], []).as_dict() == {}
+    assert as_dict(lattice_counts(random_lattice(0), SYMBOLS, [], [])) == {}
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from kwfast.acoustic.ngrams import Counts, Stream, Vocabulary
 from kwfast.acoustic.prosody import pitch_counts
 from kwfast.errors import InputError
 from kwfast.formats.slf import Lattice
+from tests.acoustic.ngram_oracle import as_dict
 
 
 def said(letters, keyword=0):
@@ -18,7 +19,7 @@ def said(letters, keyword=0):
 
 
 def named(vocabulary, values):
-    return {key: value for key, value in Counts(vocabulary.keys, values).as_dict().items() if value}
+    return {key: value for key, value in as_dict(Counts(vocabulary.keys, values)).items() if value}
 
 
 def test_join_adds_up_many_counts():
@@ -30,7 +31,7 @@ def test_join_adds_up_many_counts():
         expected.update(dict(zip(counts.keys.tolist(), counts.values.tolist(), strict=True)))
     total = Counts.join(iter(several))
     assert list(zip(total.keys.tolist(), total.values.tolist(), strict=True)) == sorted(expected.items())
-    assert Counts.join([]).as_dict() == {}
+    assert as_dict(Counts.join([])) == {}
 
 
 def test_the_vocabulary_keeps_the_most_frequent_and_ignores_the_rest():

@@ -11,7 +11,7 @@ from kwfast.acoustic.ngrams import Stream
 from kwfast.acoustic.phone_loop import loop_counts
 from kwfast.acoustic.pool import StatePool
 from kwfast.errors import InputError
-from tests.acoustic.ngram_oracle import assert_counts, assert_pruned, expected_counts
+from tests.acoustic.ngram_oracle import as_dict, assert_counts, assert_pruned, expected_counts
 
 
 def pool_at(means, self_loops):
@@ -94,20 +94,20 @@ def test_the_beam_keeps_counts_sparse(side):
 
 
 def test_each_order_has_one_fewer_in_a_long_token(side):
-    counts = loop_counts(*side[:3], [(0, 60)], [0], acoustic_scale=1, beam=0).as_dict()
+    counts = as_dict(loop_counts(*side[:3], [(0, 60)], [0], acoustic_scale=1, beam=0))
     totals = [sum(value for (_, _, ngram), value in counts.items() if len(ngram) == order) for order in (1, 2, 3)]
     np.testing.assert_allclose(np.diff(totals), -1, atol=1e-4)
 
 
 def test_threads_agree(side):
     with ThreadPoolExecutor(4) as threads:
-        results = list(threads.map(lambda _: loop_counts(*side).as_dict(), range(8)))
+        results = list(threads.map(lambda _: as_dict(loop_counts(*side)), range(8)))
     assert results[0]
     assert all(result == results[0] for result in results)
 
 
 def test_no_tokens_give_no_counts(side):
-    assert loop_counts(*side[:3], [], []).as_dict() == {}
+    assert as_dict(loop_counts(*side[:3], [], [])) == {}
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,6 @@ def test_taking_by_slice_index_or_mask(records):
 def test_values_for_each_frame_come_one_token_after_another(records):
     tokens, spans = tokens_of(records), [range(start, start + length) for start, length, _ in records]
     assert tokens.frame_indices().tolist() == [frame for span in spans for frame in span]
-    assert tokens.totals(tokens.frame_indices().astype(float)).tolist() == list(map(sum, spans))
 
 
 @pytest.mark.parametrize(

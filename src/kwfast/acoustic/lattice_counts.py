@@ -6,16 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kwfast._ext.lattice import BREAK, NULL_LINK, count_ngrams, path_sums
-from kwfast.acoustic.ngrams import (
-    DEFAULT_BEAM,
-    MAX_SYMBOLS,
-    Counts,
-    Stream,
-    check_beam,
-    checked_tokens,
-    key_prefixes,
-    span_members,
-)
+from kwfast.acoustic.ngrams import DEFAULT_BEAM, MAX_SYMBOLS, Counts, Stream, check_beam, checked_tokens, key_prefixes
+from kwfast.acoustic.tokens import ranges
 from kwfast.errors import InputError
 from kwfast.formats.slf import Lattice
 from kwfast.frontend.spectrum import FRAME_RATE
@@ -64,5 +56,5 @@ def _links_in_spans(lattice: Lattice, links: np.ndarray, spans: np.ndarray) -> t
     midpoints = (lattice.node_times[lattice.source[links]] + lattice.node_times[lattice.target[links]]) / 2
     midpoints = np.round(midpoints * FRAME_RATE, 4)  # so that 0.29 s is frame 29, and not just under it
     by_time = np.argsort(midpoints, kind="stable")
-    members, tokens = span_members(np.searchsorted(midpoints[by_time], spans))
-    return links[by_time[members]], tokens
+    firsts, ends = np.searchsorted(midpoints[by_time], spans).T
+    return links[by_time[ranges(firsts, ends - firsts)]], np.repeat(np.arange(len(spans)), ends - firsts)

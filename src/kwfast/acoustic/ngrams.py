@@ -41,21 +41,10 @@ class Counts:
             tally.add_all(counts.keys, counts.values)
         return cls(*tally.totals())
 
-    def as_dict(self) -> dict[tuple[Stream, int, tuple[int, ...]], float]:
-        """The counts by stream, keyword and symbols, for reading."""
-        return dict(zip(map(_unpack, self.keys.tolist()), self.values.tolist(), strict=True))
-
 
 def key_prefixes(stream: Stream, keywords: np.ndarray) -> np.ndarray:
     """The part of a key that stands above the order and the symbols."""
     return (stream * MAX_KEYWORDS + keywords) << _KEYWORD_SHIFT
-
-
-def _unpack(key: int) -> tuple[Stream, int, tuple[int, ...]]:
-    stream, keyword = divmod(key >> _KEYWORD_SHIFT, MAX_KEYWORDS)
-    order = (key >> ORDER_SHIFT) % 4
-    symbols = tuple((key >> SYMBOL_BITS * place) % MAX_SYMBOLS for place in reversed(range(order)))
-    return Stream(stream), keyword, symbols
 
 
 @schema.stored(schema.VOCABULARY, eq=False)
@@ -122,10 +111,3 @@ def checked_tokens(spans: ArrayLike, keywords: ArrayLike) -> tuple[np.ndarray, n
 def check_beam(beam: float) -> None:
     if not 0 <= beam < 1:
         raise InputError(f"the beam is a posterior probability, at least 0 and under 1, not {beam}")
-
-
-def span_members(spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every index inside each of (n, 2) spans [start, end) in turn, and the span that it came from."""
-    lengths = spans[:, 1] - spans[:, 0]
-    owners = np.repeat(np.arange(len(spans)), lengths)
-    return np.arange(len(owners)) + (spans[:, 1] - np.cumsum(lengths))[owners], owners

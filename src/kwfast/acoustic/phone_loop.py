@@ -9,17 +9,9 @@ from numpy.typing import ArrayLike
 
 from kwfast._ext.lattice import count_ngrams
 from kwfast._ext.loop import loop_lattices
-from kwfast.acoustic.ngrams import (
-    DEFAULT_BEAM,
-    MAX_SYMBOLS,
-    Counts,
-    Stream,
-    check_beam,
-    checked_tokens,
-    key_prefixes,
-    span_members,
-)
+from kwfast.acoustic.ngrams import DEFAULT_BEAM, MAX_SYMBOLS, Counts, Stream, check_beam, checked_tokens, key_prefixes
 from kwfast.acoustic.pool import StatePool
+from kwfast.acoustic.tokens import ranges
 from kwfast.errors import InputError
 
 
@@ -49,7 +41,7 @@ def loop_counts(
     offsets, states = _flat_chains(unit_chains, len(pool.self_loops))
 
     lengths = spans[:, 1] - spans[:, 0]
-    emissions = pool.emissions(frames[span_members(spans)[0]], n_threads=1)
+    emissions = pool.emissions(frames[ranges(spans[:, 0], lengths)], n_threads=1)
     self_loops = pool.self_loops[states].astype(np.float64)
     links, node_posteriors = loop_lattices(emissions, lengths, offsets, states, self_loops, acoustic_scale, beam)
     source, target, units, posteriors = (links[name].copy() for name in ("source", "target", "unit", "posterior"))

@@ -14,8 +14,6 @@ from kwfast.acoustic.tokens import Tokens
 from kwfast.errors import InputError, suggestion
 from kwfast.store import schema
 
-__all__ = ["Alignment", "StatePool", "Statistics", "Tokens", "map_means"]
-
 # All paths by their posteriors; the best path; or a state for each frame as `viterbi` returns them, -1 for none.
 Alignment = Literal["baum-welch", "viterbi"] | NDArray[np.integer]
 

@@ -109,12 +109,6 @@ class Tokens:
         """The tokens' frames, one token after another."""
         return ranges(self.starts, self.lengths)
 
-    def totals(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
-        """Each token's sum of a result with a value for each frame."""
-        sums, filled = np.zeros(len(self)), self.lengths > 0
-        sums[filled] = np.add.reduceat(values, self.first_positions[:-1][filled], dtype=np.float64)
-        return sums
-
 
 def ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
     """The ranges with these starts and lengths, concatenated."""

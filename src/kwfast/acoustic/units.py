@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from kwfast.acoustic.pool import Tokens
+from kwfast.acoustic.tokens import Tokens
 from kwfast.corpus.words import Words
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.store import schema

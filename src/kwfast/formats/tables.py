@@ -185,7 +185,7 @@ def _split_quoted(
         raise InputError(f"a quoted cell is malformed: {error}", path, above + read[-1] + 1) from error
 
 
-def write_table(path: PathLike, frame: pl.DataFrame, *, decimals: int | None = None) -> None:
+def write_table(path: PathLike, frame: pl.DataFrame) -> None:
     """Write tab-separated UTF-8 that `read_table` reads back as it was."""
     frame = frame.with_columns(pl.col(pl.String).str.replace(f"^({_FORMULA})", "'${1}").replace("", None))
-    frame.write_csv(Path(path), separator="\t", float_precision=decimals)
+    frame.write_csv(Path(path), separator="\t")
