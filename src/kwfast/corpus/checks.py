@@ -120,11 +120,11 @@ def _tables(corpus: Corpus, name: str, set_name: str, report: Report) -> tuple[T
         report(Problem("needs the set dev or eval, and trials with text model and side and a Boolean is_target", place))
         return None
     frames = protocol.enrolment_pairs(), protocol.trials
-    known, tables = pl.Series(list(corpus.entries), dtype=pl.String).implode(), []
+    tables = []
     for kind, frame in zip(("enrolments", "trials"), frames, strict=True):
         table = Table(frame, pl.int_range(1, len(frame) + 1, eager=True), f"{place} {kind}", report)
-        table.reject(~frame["model"].is_in(frames[0]["model"].implode()), "the model {!r} has no sides", frame["model"])
-        tables.append(table.reject(~frame["side"].is_in(known), "the side {!r} is not in the corpus", frame["side"]))
+        table.reject_unknown("model", frames[0]["model"], "the model {!r} has no sides")
+        tables.append(table.reject_unknown("side", list(corpus.entries), "the side {!r} is not in the corpus"))
     return tables[0], tables[1]
 
 

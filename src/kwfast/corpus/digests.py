@@ -49,11 +49,8 @@ def joint_digest(*parts: object) -> str:
 
 @lru_cache(maxsize=2**17)
 def _file_digest(version: tuple[str, int, int, int], algorithm: str) -> str:
-    digest = _HASHES[algorithm]()
     try:
         with Path(version[0]).open("rb", buffering=0) as file:
-            while block := file.read(min(version[1] + 1, 2**20)):
-                digest.update(block)
+            return hashlib.file_digest(file, _HASHES[algorithm]).hexdigest()
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", version[0]) from error
-    return digest.hexdigest()

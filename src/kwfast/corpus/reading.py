@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -31,10 +31,11 @@ def read_corpus(folder: PathLike) -> Corpus:
     return CorpusReader(Path(folder), refuse).read()
 
 
-def read_protocol(enroll_path: PathLike, trials_path: PathLike) -> Protocol:
-    """Read a list of enrolments (`model`, `side`) and a list of trials."""
-    enrolments, trials = _protocol_tables(enroll_path, trials_path, refuse)
-    return Protocol(group_enrolments(enrolments.frame), trials.frame)
+def read_protocols(corpus: Path) -> Iterator[tuple[str, Protocol]]:
+    """The enrolments and trials of each set in a corpus folder, with the name of their condition."""
+    for folder, set_name in protocol_places(corpus):
+        enrolments, trials = _protocol_tables(*protocol_paths(folder, set_name), refuse)
+        yield folder.name, Protocol(group_enrolments(enrolments.frame), trials.frame)
 
 
 def protocol_places(corpus: Path, report: Report = refuse) -> list[tuple[Path, str]]:
@@ -63,8 +64,7 @@ def read_side_table(path: PathLike, required: list[Any], report: Report = refuse
     table = table.reject(table.frame["side"].is_null(), "the side has no id")
     for name in sorted({"start", "end"} & {*table.frame.columns}):
         table = table.with_numbers(name)
-    ids = table.frame["side"]
-    first = pl.DataFrame({"side": ids, "line": table.lines}).select(pl.col("line").first().over("side")).to_series()
+    ids, first = table.frame["side"], table.first_lines("side")
     return table.reject(first != table.lines, "the side {!r} is also on line {}", ids, first)
 
 
@@ -93,14 +93,13 @@ def _protocol_tables(enroll_path: PathLike, trials_path: PathLike, report: Repor
         enrolments = replace(enrolments, frame=enrolments.frame.rename({"1": "model", "2": "side"}))
     enrolments = distinct_pairs(enrolments, [], "side")
     trials = read_trial_table(trials_path, report)
-    models = trials.frame["model"]
     message = f"the model {{!r}} is not enrolled in {re.sub('[{}]', '', Path(enroll_path).name)}"
-    return enrolments, trials.reject(~models.is_in(enrolments.frame["model"].implode()), message, models)
+    return enrolments, trials.reject_unknown("model", enrolments.frame["model"], message)
 
 
 @dataclass
 class CorpusReader:
-    """Reads as much of a folder as it can, handing each fault to `report`, and remembers where things stood."""
+    """Reads as much of a folder as it can, handing each fault to `report`, and keeps line numbers for later checks."""
 
     folder: Path
     report: Report
@@ -161,21 +160,15 @@ class CorpusReader:
 
     def _conditions(self) -> dict[str, dict[str, Protocol]]:
         conditions: dict[str, dict[str, Protocol]] = {}
-        listed = pl.Series(list(self.lines), dtype=pl.String).implode()
+        listed, unlisted = list(self.lines), f"the side {{!r}} is not in {SIDES}"
         for folder, set_name in protocol_places(self.folder, self.report):
             try:
                 tables = _protocol_tables(*protocol_paths(folder, set_name), self.report)
             except InputError as error:
                 self.report(Problem(str(error)))
                 continue
-            enrolments, trials = (
-                table.reject(
-                    ~table.frame["side"].is_in(listed), f"the side {{!r}} is not in {SIDES}", table.frame["side"]
-                )
-                for table in tables
-            )
+            enrolments, trials = (table.reject_unknown("side", listed, unlisted) for table in tables)
             self.tables[folder.name, set_name] = enrolments, trials
-            conditions.setdefault(folder.name, {})[set_name] = Protocol(
-                group_enrolments(enrolments.frame), trials.frame
-            )
+            protocol = Protocol(group_enrolments(enrolments.frame), trials.frame)
+            conditions.setdefault(folder.name, {})[set_name] = protocol
         return conditions

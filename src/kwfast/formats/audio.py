@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -103,13 +104,13 @@ def checked_samples(samples: np.ndarray, name: PathLike | None) -> np.ndarray:
     return samples
 
 
+@dataclass
 class _Call:
-    """The channels of a decoded file that no side has taken yet."""
+    """The channels of a decoded file that no side has taken yet, so that a two-channel call is decoded once."""
 
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.unread: dict[int, np.ndarray] = {}
-        self.rate = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    unread: dict[int, np.ndarray] = field(default_factory=dict)
+    rate: int = 0
 
 
 _calls_lock = threading.Lock()

@@ -55,13 +55,12 @@ def _words(labels: list[_Label]) -> list[tuple[str, float, float]]:
     words: list[tuple[str, float, float]] = []
     for start, end, names in labels:
         if len(names) == levels:
-            words.append((_unescaped(names[-1]), start, end))
+            words.append((unescaped(names[-1].encode()).decode(errors="replace"), start, end))
         elif words and names[0].lower() not in _PAUSES:
             words[-1] = (words[-1][0], words[-1][1], end)
     return words
 
 
-def _unescaped(label: str) -> str:
-    """HTK writes bytes outside ASCII as octal escapes."""
-    plain = _ESCAPE.sub(lambda match: bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1], label.encode())
-    return plain.decode(errors="replace")
+def unescaped(label: bytes) -> bytes:
+    """Undo HTK's escapes: a backslash before a character, or before the three octal digits of a byte."""
+    return _ESCAPE.sub(lambda match: bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1], label)

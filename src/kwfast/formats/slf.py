@@ -10,6 +10,7 @@ import numpy as np
 from kwfast._ext.fields import FieldError, read_fields
 from kwfast._ext.lattice import path_sums, sorted_links
 from kwfast.errors import InputError
+from kwfast.formats.mlf import unescaped
 from kwfast.formats.text import PathLike, read_text
 
 MAX_BYTES = 2**30
@@ -37,7 +38,6 @@ _BODY_FIELDS = {
 }
 _SCALES = {"acoustic": "acscale", "language": "lmscale", "pronunciation": "prscale"}
 _FIRST_RECORD = re.compile(rb"^[ \t]*[IJ]=", re.MULTILINE)
-_ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,10 +179,10 @@ def _read_columns(
 
 
 def _label(word: bytes) -> str:
-    """Undoes HTK's quoting: quotes around the word, and a backslash before a letter or a byte's octal digits."""
+    """A word without HTK's quotes and escapes. The null word is empty."""
     if len(word) > 1 and word[0] == word[-1] and word[0] in b"\"'":
         word = word[1:-1]
-    word = _ESCAPE.sub(lambda match: bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1], word)
+    word = unescaped(word)
     return "" if word == b"!NULL" else word.decode(errors="backslashreplace")
 
 

@@ -51,6 +51,15 @@ class Table:
         report_rows(faulty.arg_true().to_numpy(), problem_of, self.report)
         return self.filter(~faulty)
 
+    def reject_unknown(self, name: str, known: pl.Series | list[str], message: str) -> "Table":
+        """Reject the rows whose cell in one column is not among the `known`. That cell fills the message's `{}`."""
+        cells = self.frame[name]
+        return self.reject(~cells.is_in(pl.Series(known, dtype=pl.String).implode()), message, cells)
+
+    def first_lines(self, *names: str) -> pl.Series:
+        """For each row, the line of the first row that has the same cells in these columns."""
+        return self.frame.select(*names, line=self.lines).select(pl.col("line").first().over(names)).to_series()
+
     def with_numbers(self, name: str) -> "Table":
         """A column as finite numbers, written with decimal points or decimal commas; null where empty or NA."""
         cells = self.frame[name]

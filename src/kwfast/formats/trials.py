@@ -117,7 +117,6 @@ def distinct_pairs(table: Table, values: list[str], what: str) -> Table:
     if hashes.n_unique() == len(hashes):
         return table
     table = table.filter(table.frame.select(pl.struct("model", "side", *values).is_first_distinct()).to_series())
-    pairs = table.frame.select("model", "side", line=table.lines)
-    first = pairs.select(pl.col("line").first().over("model", "side")).to_series()
+    first = table.first_lines("model", "side")
     message = f"the trial of {{!r}} and {{!r}} has another {what} on line {{}}"
-    return table.reject(first != table.lines, message, pairs["model"], pairs["side"], first)
+    return table.reject(first != table.lines, message, table.frame["model"], table.frame["side"], first)

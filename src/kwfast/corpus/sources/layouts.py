@@ -6,16 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from kwfast.corpus.reading import (
-    LEXICON,
-    SIDES,
-    WORDS,
-    located,
-    protocol_paths,
-    protocol_places,
-    read_protocol,
-    read_side_table,
-)
+from kwfast.corpus.reading import LEXICON, SIDES, WORDS, located, read_protocols, read_side_table
 from kwfast.corpus.side import INPUTS
 from kwfast.corpus.sources.draft import Draft, composed, files_under
 from kwfast.corpus.sources.folders import read_librispeech, read_speaker_folders
@@ -52,11 +43,10 @@ def read_source(source: Path) -> tuple[str, Draft]:
 
 
 def _read_corpus_folder(source: Path) -> Draft:
-    draft = Draft()
-    for row in _rows(read_side_table(source / SIDES, ["side", ("audio", "features")])):
-        draft.rows[row["side"]] = row
-    for folder, set_name in protocol_places(source):
-        draft.conditions[folder.name].append(read_protocol(*protocol_paths(folder, set_name)))
+    table = read_side_table(source / SIDES, ["side", ("audio", "features")])
+    draft = Draft({row["side"]: row for row in _rows(table)})
+    for condition, protocol in read_protocols(source):
+        draft.conditions[condition].append(protocol)
     draft.word_files = [source / WORDS] if (source / WORDS).exists() else []
     draft.lexicon = source / LEXICON if (source / LEXICON).exists() else None
     return draft

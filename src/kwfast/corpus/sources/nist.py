@@ -47,8 +47,7 @@ def read_nist(source: Path, files: list[Path]) -> Draft:
         lists = [each for each in models if set_of(each) == set_of(path)]
         lists = [each for each in lists if name_parts(each.stem)[:1] == name_parts(path.stem)[:1]] or lists
         enrolments = _enrolments({each: models[each] for each in lists}, table.frame["model"])
-        tried = table.frame["model"]
-        table.reject(~tried.is_in(list(enrolments)), "the model {!r} is in no .trn file", tried)
+        table.reject_unknown("model", list(enrolments), "the model {!r} is in no .trn file")
         trials = table.frame.drop("is_target").join(labels, on=_PAIR, how="left", maintain_order="left")
         protocol = Protocol(enrolments, trials.select(*_PAIR, "is_target"))
         links.append(pairs := protocol.enrolment_pairs())
