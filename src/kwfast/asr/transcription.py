@@ -53,9 +53,8 @@ def transcribe_corpus(
             outcome, parts, ledger = Outcome(), {}, Ledger(folder / FINISHED_SIDES, "a transcript")
             for side_id, entry in entries.items():
                 try:
-                    parts[side_id] = (
-                        folder / FINISHED_SIDES / joint_digest(side_id, entry.side.recording_digest(), settings)
-                    )
+                    digest = joint_digest(side_id, entry.side.recording_digest(), settings)
+                    parts[side_id] = ledger.folder / digest
                 except InputError as error:
                     outcome.unreadable[side_id] = str(error)
 

@@ -33,9 +33,8 @@ class Whisper:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()  # it would tear the command's own
         try:
-            if (
-                kind := transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).model_type
-            ) != "whisper":
+            kind = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).model_type
+            if kind != "whisper":
                 raise ValueError(f"it is a {kind} model")
             self.processor: Any = transformers.WhisperProcessor.from_pretrained(model)
             self.model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(model, dtype=torch.float32)

@@ -65,9 +65,8 @@ class RankTable:
         vectors = np.ascontiguousarray(as_matrix(vectors, "the vectors", len(trees)), trees.dtype)
         require_finite(vectors, "the vectors")
         ranks = vectors if overwrite else np.empty_like(vectors)
-        rank(
-            trees, _level_starts(self.size)[:-1], self.size, self.ties == "mid", vectors, ranks, thread_count(n_threads)
-        )
+        levels = _level_starts(self.size)[:-1]
+        rank(trees, levels, self.size, self.ties == "mid", vectors, ranks, thread_count(n_threads))
         return ranks
 
 

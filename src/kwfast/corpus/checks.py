@@ -1,9 +1,10 @@
 """Finding every problem of a corpus at once, from its lists and the headers of its recordings."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 import polars as pl
@@ -23,7 +24,7 @@ _MOST_SHOWN = 50  # problems in one error
 def check_corpus(corpus: PathLike | Corpus) -> tuple[Corpus | None, list[Problem]]:
     """The corpus, as far as it could be read, and its problems. No audio is decoded and no lazy side is loaded.
 
-    `corpus.without(...)` the sides that problems name cures those problems.
+    A problem that names a side goes away when `corpus.without` leaves that side out.
     """
     problems: list[Problem] = []
     reader = None
@@ -51,7 +52,7 @@ def check_corpus(corpus: PathLike | Corpus) -> tuple[Corpus | None, list[Problem
 
 
 def checked_corpus(source: PathLike | Corpus, *, skip_bad: bool = False) -> tuple[Corpus, dict[str, str]]:
-    """A corpus with no problems or, with `skip_bad`, with none but those of the sides that are returned with it."""
+    """The corpus and each bad side's problem. Any problem is an error, unless `skip_bad` and it lies in one side."""
     corpus, problems = check_corpus(source)
     fatal = [problem for problem in problems if not (skip_bad and problem.side)]
     if corpus is None or fatal:
@@ -81,10 +82,10 @@ def _check_sides(entries: list[Entry], report: Callable[[Entry, object], None]) 
                 file_status(side.lattice_path)
         except InputError as error:
             report(entry, error)
-    for usual, _ in Counter(widths.values()).most_common(1):
-        for entry in entries:
-            if widths.get(entry.id, usual) != usual:
-                report(entry, f"its features have {widths[entry.id]} dimensions, and most sides' have {usual}")
+    usual = mode(widths.values()) if widths else None
+    for entry in entries:
+        if widths.get(entry.id, usual) != usual:
+            report(entry, f"its features have {widths[entry.id]} dimensions, and most sides' have {usual}")
 
 
 def _speakers_in_two_sets(entries: list[Entry]) -> Iterator[tuple[Entry, str]]:
@@ -92,7 +93,8 @@ def _speakers_in_two_sets(entries: list[Entry]) -> Iterator[tuple[Entry, str]]:
     for entry in entries:
         if entry.speaker:
             firsts[entry.speaker].setdefault(entry.set, entry)
-    for speaker, (first, *others) in ((speaker, sets.values()) for speaker, sets in firsts.items()):
+    for speaker, by_set in firsts.items():
+        first, *others = by_set.values()
         for entry in others:
             yield entry, f"the speaker {speaker!r} is in two sets: {entry.set}, and {first.set} (side {first.id!r})"
 
@@ -113,7 +115,7 @@ def _recordings_in_two_sets(entries: list[Entry]) -> Iterator[tuple[Entry, str]]
 
 
 def _tables(corpus: Corpus, name: str, set_name: str, report: Report) -> tuple[Table, Table] | None:
-    """A protocol that was built in Python, as if it had been read, with rows for lines."""
+    """The enrolments and trials of a protocol built in Python, as tables whose row numbers serve as line numbers."""
     protocol, place = corpus.conditions[name][set_name], f"condition {name!r}, {set_name}"
     wanted = {"model": pl.String, "side": pl.String, "is_target": pl.Boolean}
     if set_name not in SETS[1:] or any(protocol.trials.schema.get(column) != kind for column, kind in wanted.items()):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from statistics import median_low
 
@@ -22,7 +23,7 @@ from kwfast.formats.text import PathLike, read_text
 from kwfast.formats.transcript import Transcript, Transcripts
 from kwfast.formats.word_times import read_word_times
 
-USUAL_CONDITIONS = {"short": 1, "multi": 3}  # sides a model
+USUAL_CONDITIONS = {"short": 1, "multi": 3}  # enrolment sides for each model
 SPLIT_CONDITIONS = {"1-side": 1, "2-sides": 2, "4-sides": 4, "8-sides": 8, "16-sides": 16}
 
 
@@ -55,8 +56,8 @@ def prepare_corpus(source: PathLike, out: PathLike, options: Options | None = No
     if options.trials:
         draft.conditions.clear()
         draft.add_trials(options.trials)
-    for row in draft.rows.values():
-        if options.channel:
+    if options.channel:
+        for row in draft.rows.values():
             row.setdefault("channel", options.channel)
     if options.background:
         _add_background(draft, options.background)
@@ -77,7 +78,7 @@ def _entries(draft: Draft) -> list[Entry]:
     entries = []
     for side_id, row in draft.rows.items():
         try:
-            "".join(map(str, row.values())).encode()
+            "".join(map(str, row.values())).encode()  # fails on a file name that is not UTF-8
             entries.append(entry_from_row({"set": "background", **row}, Path()))
         except UnicodeEncodeError as error:
             raise InputError(f"side {side_id!a}: the name of its file is not UTF-8; rename it") from error
@@ -102,14 +103,15 @@ def _add_background(draft: Draft, corpus: Path) -> None:
 def _assign_sets(draft: Draft, options: Options) -> Iterator[str]:
     """Keep the sets that the source gives or that its trials imply, and fill the others with whole speakers."""
     rows = draft.rows
-    for protocol in (protocol for protocols in draft.conditions.values() for protocol in protocols):
+    for protocol in chain.from_iterable(draft.conditions.values()):
         for side_id in {*protocol.enrolment_pairs()["side"], *protocol.trials["side"].unique()}:
             if side_id not in rows:
                 raise InputError(f"the trials name a side {side_id!r} that the source does not list")
             rows[side_id].setdefault("set", "eval")
     set_of = {row["speaker"]: row["set"] for row in rows.values() if "speaker" in row and "set" in row}
     for row in rows.values():
-        if stated := row.get("set") or set_of.get(row.get("speaker")) or ("speaker" not in row and "background"):
+        implied = set_of.get(row["speaker"]) if "speaker" in row else "background"
+        if stated := row.get("set") or implied:
             row["set"] = stated.lower()
 
     entries, present = _entries(draft), {row.get("set") for row in rows.values()}
@@ -182,7 +184,8 @@ def _conditions(
 
 def _merged(protocols: list[Protocol], outside: list[str]) -> Protocol | None:
     enrolments: dict[str, tuple[str, ...]] = {}
-    inside = [each for protocol in protocols if len((each := protocol.without(outside)).trials)]
+    trimmed = (protocol.without(outside) for protocol in protocols)
+    inside = [protocol for protocol in trimmed if len(protocol.trials)]
     for protocol in inside:
         for model, sides in protocol.enrolments.items():
             if enrolments.setdefault(model, sides) != sides:

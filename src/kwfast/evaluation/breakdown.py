@@ -55,9 +55,8 @@ def assess(trials: pl.DataFrame, column: str, costs: Costs, *, median: float | N
 def assess_groups(trials: pl.DataFrame, column: str, groups: pl.Series, costs: Costs) -> dict[str, Result]:
     """A result for each value in `groups` (one a trial), in their order; trials without one come last, under ""."""
     if (count := groups.n_unique()) > MOST_GROUPS:
-        raise InputError(
-            f"{groups.name!r} has {count:,} different values; results break down by {MOST_GROUPS:,} at most"
-        )
+        limit = f"results break down by {MOST_GROUPS:,} at most"
+        raise InputError(f"{groups.name!r} has {count:,} different values; {limit}")
     if groups.dtype == pl.String:
         groups = groups.replace("", None)
     needed = trials.select(name for name in ("is_target", column, *SPEAKER_COLUMNS) if name in trials.columns)

@@ -81,7 +81,7 @@ def fill_empty(scores: ArrayLike, is_target: ArrayLike) -> tuple[Floats, NDArray
         raise InputError("every trial needs a label that is true (target) or false (non-target)")
     labels = labels.astype(bool, copy=False)
     if not labels.any() or labels.all():
-        raise InputError(f"error rates need both kinds of trial; no {'non-' * bool(labels.any())}target is given")
+        raise InputError(f"error rates need both kinds of trial; no {'non-' if labels.any() else ''}target is given")
     if np.isfinite(values).all():
         return values, labels, 0
     if np.isinf(values).any():

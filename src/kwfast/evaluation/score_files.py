@@ -16,7 +16,7 @@ from kwfast.formats.text import PathLike
 from kwfast.formats.trials import read_trials
 
 IDS = ("model", "side")
-_NAMED = 10  # of the missing trials
+_NAMED = 10  # how many missing trials an error lists
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def scores_of(trials: pl.DataFrame, scores: pl.DataFrame, columns: list[str], pa
     rows[order[places[matched]]] = given_order[matched]
     if len(missing := np.flatnonzero(rows < 0)):
         named = [f"  {model} {side}" for model, side in trials.select(IDS)[missing[:_NAMED]].rows()]
-        more = [f"  and {len(missing) - _NAMED:,} more"] * (len(missing) > _NAMED)
+        more = [f"  and {len(missing) - _NAMED:,} more"] if len(missing) > _NAMED else []
         raise InputError("\n".join([f"lacks {len(missing):,} of the {len(trials):,} trials:", *named, *more]), path)
     return scores[columns][rows]
 

@@ -70,7 +70,8 @@ def read_nist(source: Path, files: list[Path]) -> Draft:
         first, *copies = audio[segment] or [source / f"{segment}.sph"]
         if different := [copy for copy in copies if content_digest(copy) != content_digest(first)]:
             raise InputError(f"the segment {segment!r} could be {first} or {different[0]}", source)
-        speaker = speakers.get(side, side if set_name == "dev" else "") if keys or set_name == "background" else ""
+        unlinked = side if set_name == "dev" else ""  # a dev side needs a speaker, so it counts as one of its own
+        speaker = speakers.get(side, unlinked) if keys or set_name == "background" else ""
         cells = {"channel": channel.upper(), "gender": genders.get(side)}
         draft.add(side, source, audio=str(first), speaker=speaker, set=set_name, **cells)
     return draft
@@ -87,7 +88,8 @@ def _labels(keys: list[Path]) -> pl.DataFrame:
     for path in keys:
         key = read_trials(path).select(labels.columns).drop_nulls()
         labels = pl.concat([labels, key]).unique(maintain_order=True)
-        for model, side in labels.filter(labels.select(_PAIR).is_duplicated()).select(_PAIR).head(1).iter_rows():
+        if len(repeated := labels.filter(labels.select(_PAIR).is_duplicated())):
+            model, side = repeated.select(_PAIR).row(0)
             raise InputError(f"the trial of {model!r} and {side!r} has another label in another key", path)
     return labels
 
