@@ -68,7 +68,7 @@ cdef extern from *:
     """
     int raise_pending() except -1
 
-# A chunk is long enough to pay for merging its sums, and short enough to sum in float32.
+# A chunk is one thread's unit of work: long enough that merging its sums is cheap, and short enough to sum in float32.
 cdef int64_t CHUNK_FRAMES = 2048
 
 # From its high bits down, a token's place in the queue is decided by a hash of its chain, its length, and its number.
@@ -165,7 +165,7 @@ cdef class Call:
                 chain_hash = queue[i] >> (NUMBER_BITS + LENGTH_BITS)
                 token = queue[i] & ((<int64_t> 1 << NUMBER_BITS) - 1)
                 alike = alike + 1 if chain_hash == hash_before else 0
-                if frames >= (4 if alike % KW_MOST_LANES else 1) * CHUNK_FRAMES:  # rather between bunches than in one
+                if frames >= (4 if alike % KW_MOST_LANES else 1) * CHUNK_FRAMES:  # prefer to end a chunk between bunches
                     chunks, frames, alike = chunks + 1, 0, 0
                 queue[i], ends[chunks + 1], hash_before = token, i + 1, chain_hash
                 frames += job.lengths[token]

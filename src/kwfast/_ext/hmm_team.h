@@ -10,7 +10,7 @@ static int equip(Worker *worker) {
     const Job *job = worker->job;
     const ptrdiff_t states = job->pool.states, gaussians = job->pool.gaussians, chain = job->longest_chain;
     worker->width = round_up(job->pool.dim + 1, 4 << job->instruction_set);
-    worker->height = round_up(BLOCK + chain, KW_MOST_LANES) | KW_MOST_LANES; /* odd in cache lines: no set overflows */
+    worker->height = round_up(BLOCK + chain, KW_MOST_LANES) | KW_MOST_LANES; /* odd in cache lines, against aliasing */
     const size_t staged = 2 * worker->height * worker->width;
     worker->rows = allocate(staged, sizeof(float));
     worker->shares = allocate((job->task == BAUM_WELCH ? chain + 1 : 1) * (gaussians + 1) * BLOCK, sizeof(float));

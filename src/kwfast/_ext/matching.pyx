@@ -33,7 +33,7 @@ cdef enum:
     GLANCE = 40  # frames on either side of a seed
     PROMISING = 40  # the evidence that one side must hold
     GIVE_UP = 150 * SPEECH_WEIGHT
-    MOST_REPEATS = 16  # of a key in one array, and of stretches that tie one frame to it: tones repeat without end
+    MOST_REPEATS = 16  # caps the matches of one key or frame in one array, since a steady tone matches everywhere
 
 cdef struct Anchor:
     uint32_t code, code_ahead, owner, frame
@@ -48,7 +48,7 @@ cdef struct Stretch:
 
 
 def encode(const float[:, ::1] bands, const uint8_t[::1] speech):
-    """The codes of (BANDS, T) energies. In each group of frames, the anchor is the speech with the firmest key."""
+    """The codes of (BANDS, T) energies. In each group of frames, the anchor is the speech with the most stable key."""
     cdef Py_ssize_t group, t, anchor, frames = bands.shape[1]
     if bands.shape[0] != CODE_BANDS or speech.shape[0] != frames:
         raise ValueError(f"codes need {CODE_BANDS} bands, and the speech mask one value for each frame")
@@ -79,7 +79,7 @@ cdef inline int errors(uint32_t a, uint32_t b) noexcept nogil:
 
 
 cdef inline bint is_promising(const uint32_t *a, const uint32_t *b, int count) noexcept nogil:
-    """A quick look, which vectorises, spares nearly all chance seeds the slower `extend`."""
+    """A quick, vectorised test that rejects nearly all chance matches before the slower `extend`."""
     cdef int n, evidence = 0
     for n in range(count):
         evidence += (BREAK_EVEN - errors(a[n], b[n])) & -<int>((a[n] & b[n]) >> SPEECH_BIT & 1)

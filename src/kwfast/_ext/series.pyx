@@ -1,4 +1,4 @@
-"""Small jobs on one value a frame. In NumPy each takes many calls, which keep other threads waiting."""
+"""Operations on per-frame series. In NumPy each takes many calls, which make threads contend for the GIL."""
 
 import numpy as np
 

@@ -15,7 +15,7 @@ from kwfast.store import schema
 MAX_SYMBOLS = 1 << SYMBOL_BITS
 MAX_KEYWORDS = 1 << 16
 DEFAULT_BEAM = 1e-3
-_LEAST_TOTAL = 1e-9  # of a vocabulary entry in the background, since vectors are divided by its root
+_LEAST_TOTAL = 1e-9  # an N-gram's least background count: vectors are divided by the root of its frequency
 
 # From its high bits down, a key holds the stream, the keyword, the order, and the symbols in time order.
 _KEYWORD_SHIFT = ORDER_SHIFT + 2

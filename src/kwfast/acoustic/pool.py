@@ -17,7 +17,7 @@ from kwfast.store import schema
 # All paths by their posteriors; the best path; or a state for each frame as `viterbi` returns them, -1 for none.
 Alignment = Literal["baum-welch", "viterbi"] | NDArray[np.integer]
 
-PADDING = 16  # floats in the widest vector, which may be loaded from an array's last value
+PADDING = 16  # spare floats after an array, so that the widest SIMD load stays in bounds
 NEVER = -1e200  # the kernels' log of zero
 LARGEST_VALUE = 1e15  # its square is still a float32
 
@@ -138,8 +138,8 @@ class StatePool:
     ) -> Statistics:
         """Occupancies and sums of frames, with states assigned by `alignment`.
 
-        A given alignment may come from another pool over other features; only its states are then evaluated. It
-        shows no exit between two turns of one state in a row.
+        A given alignment may come from another pool over other features; only its states are then evaluated. If
+        a chain repeats a state back to back, such an alignment counts the two visits as one.
         """
         call = self.packed.call(frames, tokens, n_threads, alignment)
         occupancy, first = np.zeros(self.weights.shape), np.zeros(self.means.shape)
@@ -196,12 +196,12 @@ class StatePool:
     def _states(
         self, frames: ArrayLike, tokens: Tokens, alignment: Alignment, n_threads: int | None
     ) -> NDArray[np.int32] | None:
-        """A state for each frame, or None where it takes Baum-Welch to share them out."""
+        """A state for each frame, or None if Baum-Welch must compute state posteriors."""
         if not isinstance(alignment, str):
             return checked_alignment(alignment, tokens, len(self.means))
         if alignment not in (names := ("baum-welch", "viterbi")):
             raise InputError(f"unknown alignment {alignment!r}{suggestion(alignment, names)}")
-        if len(tokens.chains) == len(tokens) and tokens.chain_lengths.all():  # one state each leaves no choice
+        if len(tokens.chains) == len(tokens) and tokens.chain_lengths.all():  # one-state chains need no search
             has_path = (self.self_loops[tokens.chains] > 0) | (tokens.lengths == 1)
             return np.repeat(np.where(has_path, tokens.chains, -1), tokens.lengths)
         return self.viterbi(frames, tokens, n_threads=n_threads)[1] if alignment == "viterbi" else None
@@ -219,7 +219,7 @@ def checked_alignment(alignment: ArrayLike, tokens: Tokens, states: int) -> NDAr
 
 
 def padded(shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """Zeros, with room behind them for a vector to be loaded from the last."""
+    """An array of zeros, followed in memory by PADDING spare floats."""
     return np.zeros(np.prod(shape) + PADDING, np.float32)[:-PADDING].reshape(shape)
 
 

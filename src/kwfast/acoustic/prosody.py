@@ -42,5 +42,5 @@ def _step_means(f0: np.ndarray) -> np.ndarray:
     if f0.ndim != 1 or not 0 <= f0.min(initial=0) <= f0.max(initial=0) < np.inf:
         raise InputError("a pitch track must hold one finite value a frame, in Hz, with 0 where unvoiced")
     steps = f0[: len(f0) - len(f0) % FRAMES_A_STEP].reshape(-1, FRAMES_A_STEP)
-    across = np.ones(FRAMES_A_STEP)  # a product sums so short an axis faster than sum() does
+    across = np.ones(FRAMES_A_STEP)  # over so short an axis, a matrix product is faster than sum()
     return (steps @ across) / np.maximum((steps > 0) @ across, 1)

@@ -8,7 +8,7 @@ from kwfast.acoustic.pool import LARGEST_VALUE, Packed, StatePool, padded
 from kwfast.acoustic.tokens import Tokens
 from kwfast.errors import InputError
 
-BATCH_VALUES = 1 << 17  # of adapted means, scored in one call while they are still in the cache
+BATCH_VALUES = 1 << 17  # how many values of adapted means one call scores, so that they fit in the cache
 
 
 def top_n_ratios(

@@ -12,18 +12,18 @@ from kwfast.acoustic.pool import Alignment, StatePool, Statistics, checked_align
 from kwfast.acoustic.tokens import Tokens, ranges
 from kwfast.errors import InputError
 
-VARIANCE_FLOOR = 0.01  # of the variance of all the data
+VARIANCE_FLOOR = 0.01  # as a share of the variance of all the data
 LEAST_VARIANCE = 1e-10  # for a dimension that never varies
 LEAST_OCCUPANCY = 3.0  # a Gaussian with fewer frames keeps its mean and variance
-WEIGHT_FLOOR = 1e-3  # of an even share
+WEIGHT_FLOOR = 1e-3  # as a share of 1 / Gaussians
 SELF_LOOP_RANGE = (0.01, 0.999)
 SPLIT_DEVIATIONS = 0.2  # how far each half of a Gaussian moves, in every dimension
 
-ALIGNING_ROUNDS = 4  # with one Gaussian, to leave the flat start
+ALIGNING_ROUNDS = 4  # of EM with one Gaussian a state, to improve on the flat start's even alignment
 ROUNDS_AFTER_SPLIT = 4
 SAMPLE_PER_GAUSSIAN = 100  # frames, while the mixtures grow
 LEAST_SAMPLE_PER_STATE = 400
-LEAST_SAMPLE = 20_000  # a smaller one would save no time worth having
+LEAST_SAMPLE = 20_000  # frames over all states; a smaller sample would save little time
 
 _log = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ def reestimate(pool: StatePool, statistics: Statistics, variance_floor: NDArray[
 def split(pool: StatePool, gaussians: int) -> StatePool:
     """Splits each state's heaviest Gaussians in two, until it has `gaussians`: at most twice as many.
 
-    The halves stay neighbours. The kernels skip a frame for four Gaussians at once, and similar ones agree on which.
+    The halves stay adjacent, since the kernels skip a frame only if four adjacent Gaussians all find it negligible.
     """
     states, size = pool.weights.shape
     heaviest = np.argsort(-pool.weights, axis=1, kind="stable")[:, : gaussians - size]
@@ -133,7 +133,7 @@ def _even_path(tokens: Tokens) -> NDArray[np.int32]:
 
 
 def _broad_pool(frames: NDArray[np.floating], tokens: Tokens, path: NDArray[np.int32], states: int) -> StatePool:
-    """One Gaussian a state. Only its place matters: sums are taken about it, so it must lie among the data."""
+    """A model for the first pass. The kernels centre frames on its mean, so a real frame is used for precision."""
     position = (path >= 0).argmax()
     token = np.searchsorted(tokens.first_positions, position, side="right") - 1
     frame = np.nan_to_num(frames[tokens.starts[token] + position - tokens.first_positions[token]]).clip(-1e14, 1e14)
@@ -159,12 +159,12 @@ def _flat_start(statistics: Statistics) -> tuple[StatePool, NDArray[np.float64]]
 
 
 def _sample_size(states: int, gaussians: int) -> float:
-    """Frames for each state."""
+    """How many frames of each state to train on while the mixtures grow."""
     return max(SAMPLE_PER_GAUSSIAN * gaussians, LEAST_SAMPLE_PER_STATE, LEAST_SAMPLE / states)
 
 
 def _spread(count: int) -> NDArray[np.float32]:
-    """Numbers in [0, 1] by steps of the golden ratio: any threshold picks an even sample with no period."""
+    """A golden-ratio sequence in [0, 1]. Those below any threshold are an evenly spread, aperiodic sample."""
     return (np.arange(count, dtype=np.uint32) * np.uint32(2654435769)).astype(np.float32) / np.float32(2**32)
 
 

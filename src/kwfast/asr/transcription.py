@@ -68,7 +68,7 @@ def transcribe_corpus(
                     done += 1
                     progress(done + len(outcome.unreadable), len(entries))
 
-            lacking = _without_words(folder)  # hours may have passed
+            lacking = _without_words(folder)  # read again: the corpus may have changed during a long run
             kept = [side_id for side_id in parts if side_id in lacking and side_id not in outcome.unreadable]
             texts = [parts[side_id].read_text(encoding="utf-8") for side_id in kept]
             outcome.words = {side_id: text.count("\n") for side_id, text in zip(kept, texts, strict=True)}

@@ -31,7 +31,7 @@ class Whisper:
             raise KwfastError(f"transcribing needs an extra: pip install 'kwfast[transcribe]' ({error})") from error
 
         transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()  # it would tear the command's own
+        transformers.logging.disable_progress_bar()  # it would garble kwfast's own progress bar
         try:
             kind = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).model_type
             if kind != "whisper":
@@ -77,7 +77,7 @@ class Whisper:
     def _timed_words(self, sequence: Any, encoded: Any, samples: int) -> list[Word] | None:
         tokenizer = self.processor.tokenizer
         sequence = sequence[sequence != tokenizer.eos_token_id]
-        places = np.flatnonzero(sequence.cpu().numpy() < tokenizer.eos_token_id)  # special tokens lie above it
+        places = np.flatnonzero(sequence.cpu().numpy() < tokenizer.eos_token_id)  # special tokens have higher ids
         tokens = sequence[places].tolist()
         if is_stuck(tokens) or len(tokens) >= _MOST_TOKENS:
             return None
@@ -86,7 +86,7 @@ class Whisper:
         attention = self.model.get_decoder()(
             input_ids=sequence[None], encoder_hidden_states=encoded[None], output_attentions=True, use_cache=False
         ).cross_attentions
-        # The decoder listens to a token while it predicts it, one place earlier. The last row predicts the end.
+        # A token's audio is attended to at the position before it, which predicts it. The last row predicts the end.
         rows, steps = np.append(places - 1, places[-1]), samples * _STEPS_A_SECOND // RATE
         weights = np.stack([attention[layer][0, head, rows, :steps].cpu().numpy() for layer, head in self.timing_heads])
         weights /= weights.sum(axis=2, keepdims=True) + 1e-12
@@ -119,7 +119,7 @@ def monotonic_starts(affinity: np.ndarray) -> np.ndarray:
 
 
 def token_words(tokens: list[int], decode: Callable[[list[int]], str]) -> list[tuple[str, int, int]]:
-    """Each word with its tokens [first, end), less the punctuation around it, which stands for pauses.
+    """Each word with its tokens [first, end), without surrounding punctuation, which aligns with pauses.
 
     In a script without spaces, a word is the fewest tokens that make whole characters.
     """

@@ -49,7 +49,7 @@ class Combiner:
         features = _features(kind, standardised(scores, thresholds, gains))
         targets, others = int(labels.sum()), int((~labels).sum())
         scarcer = min(targets, others)
-        if scarcer == 0:  # the keywords never met one kind of trial, so there is nothing to learn
+        if scarcer == 0:  # no target trial, or no non-target trial, has any keyword, so there is nothing to learn
             weights = np.zeros(features.shape[1])
         elif kind == "maxent":
             weights = fit_logistic(features, labels, penalty=1 / scarcer)

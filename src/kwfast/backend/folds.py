@@ -25,11 +25,11 @@ def speaker_folds(model_speakers: ArrayLike, test_speakers: ArrayLike, folds: in
     models, tests = np.searchsorted(names, models), np.searchsorted(names, tests)
     is_target = models == tests
     folds = max(min(folds, len(names)), 2)
-    # Dealing in order of target trials spreads those, the scarce kind, evenly.
+    # Deal the speakers with the most target trials first, so that each group gets its share of these scarce trials.
     order = np.argsort(-np.bincount(models[is_target], minlength=len(names)), kind="stable")
     group = (np.argsort(order) % folds).astype(np.int16)
     first, second = group[models], group[tests]
-    # Trials within one group take turns among its pairs, so that every fit scores both targets and non-targets.
+    # A trial within one group is held out with each other group in rotation, so that every fold has target trials.
     partner = np.where(first == second, (first + 1 + np.arange(len(first)) % (folds - 1)) % folds, second)
 
     splits = []

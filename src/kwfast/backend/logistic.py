@@ -9,7 +9,7 @@ from kwfast.backend.arrays import Doubles, as_labels, as_matrix, require_finite
 from kwfast.errors import InputError
 
 _MAX_STEPS = 100
-_LAST_GAIN = 1e-10  # the step that promises less is taken untested, and squares the error once more
+_LAST_GAIN = 1e-10  # once a Newton step would lower the loss by less than this, take it and stop
 _BLOCK = 8192  # trials at a time, so that their temporaries stay in cache
 
 
@@ -54,7 +54,7 @@ def fit_logistic(
 
     point = origin
     loss, gradient, hessian = expansion(point)
-    if loss > math.log(2):  # a centre worse than knowing nothing may lie where the loss has no curvature to go by
+    if loss > math.log(2):  # worse than chance: the loss may be too flat here for Newton's method, so start at zero
         point = np.zeros(size)
         loss, gradient, hessian = expansion(point)
     for _ in range(_MAX_STEPS):
@@ -86,7 +86,7 @@ def _expand_loss(
 
 
 def _newton_step(gradient: Doubles, hessian: Doubles) -> Doubles:
-    """The least-squares step, since features may repeat; equilibrated, since their units may differ."""
+    """Solved by least squares, as features may be collinear, with the Hessian scaled to a unit diagonal."""
     scale = np.sqrt(hessian.diagonal())
     scale[scale == 0] = 1
     return -np.linalg.lstsq(hessian / np.outer(scale, scale), gradient / scale, rcond=1e-12)[0] / scale

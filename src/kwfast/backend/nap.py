@@ -13,7 +13,7 @@ from kwfast.backend.arrays import Floats, Indices, as_matrix, members, require_f
 from kwfast.backend.kernels import gram
 from kwfast.errors import InputError
 
-_COLUMNS = 8192  # of the vectors at a time, which bounds the memory beside them
+_COLUMNS = 8192  # dimensions handled at a time, which bounds the temporary memory
 _ROWS = 64  # corrected at a time, so that the correction stays in cache
 _LANCZOS_FROM = 25  # rows for each wanted eigenvector, above which iterating beats a dense decomposition
 
@@ -33,7 +33,7 @@ def nuisance_directions(vectors: ArrayLike, speakers: ArrayLike, corank: int) ->
     for first in range(_COLUMNS, dimensions, _COLUMNS):
         products += gram(_contrasts(vectors[:, first : first + _COLUMNS], groups))
     directions = _coefficients(products, groups, len(vectors), corank) @ vectors
-    # Rounding leaves the weak directions slightly oblique. This is Gram-Schmidt, so a prefix stays a prefix.
+    # Rounding leaves weak directions not quite orthogonal. Gram-Schmidt mends each from the stronger ones alone.
     return np.linalg.inv(np.linalg.cholesky(gram(directions))) @ directions
 
 
@@ -64,7 +64,7 @@ def _repeated_speakers(speakers: ArrayLike, sides: int) -> list[Indices]:
 
 
 def _contrasts(vectors: Floats, groups: list[Indices]) -> Floats:
-    """n - 1 rows for each speaker's n, with the scatter that those have about their mean.
+    """For each speaker's n vectors, n - 1 rows that have the same within-speaker scatter.
 
     A Householder reflection turns the speaker's mean into the first row, which is dropped. That makes a smaller
     Gram matrix than subtracting the mean would.

@@ -71,7 +71,7 @@ class RankTable:
 
 
 def _on_cache_lines(rows: int, columns: int, dtype: np.dtype) -> Floats:
-    """An empty matrix that starts on a cache line, so that no node straddles one more than it must."""
+    """An empty matrix that starts on a cache line, so that reading a node touches the fewest lines."""
     memory = np.empty(rows * columns + _NODE, dtype)
     return memory[-memory.ctypes.data % 64 // dtype.itemsize :][: rows * columns].reshape(rows, columns)
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from kwfast.backend.arrays import Doubles, Mask, as_matrix
 from kwfast.errors import InputError
 
-_LEAST_SPREAD = 0.05  # of the distance between the two means, for scores that barely vary within either kind of trial
+_LEAST_SPREAD = 0.05  # floor on the standard deviation, as a share of the target to non-target distance
 
 
 def as_scores(scores: ArrayLike, systems: int | None = None) -> Doubles:
@@ -40,6 +40,6 @@ def standardised(scores: Doubles, midpoints: Doubles, gains: Doubles) -> Doubles
     """(scores - midpoints) x gains, and 0 where a system is absent."""
     values = scores - midpoints
     values *= gains
-    # These pass over NaN, and unlike a mask they cost no mispredicted branches.
+    # fmax(x, 0) + fmin(x, 0) is x, or 0 where x is NaN. It is faster than assigning through a mask.
     positive = np.fmax(values, 0)
     return np.add(np.fmin(values, 0, out=values), positive, out=values)

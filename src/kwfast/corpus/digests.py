@@ -15,13 +15,13 @@ from kwfast.formats.text import file_version
 from kwfast.formats.transcript import Transcript
 
 _HASHES: dict[str, Callable[[], Any]] = {"xxh3": xxhash.xxh3_128, "sha256": hashlib.sha256}
-_locks = [threading.Lock() for _ in range(64)]  # so that the two sides of a call wait for one reading
+_locks = [threading.Lock() for _ in range(64)]  # so that two threads do not hash one file at once
 
 
 def content_digest(
     content: Path | bytes | np.ndarray | tuple[np.ndarray, int] | Transcript, algorithm: str = "xxh3"
 ) -> str:
-    """The hash of a file's bytes, read once for each version of the file, or of what stands in a file's place."""
+    """The hash of a file's bytes, read once for each version of the file, or of data given in memory."""
     if isinstance(content, Path):
         version = file_version(content)
         with _locks[hash(version) % len(_locks)]:

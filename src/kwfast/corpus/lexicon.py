@@ -13,7 +13,7 @@ _STRESS = re.compile(r"(?<=[A-Za-z])[012]$")
 def read_lexicon(path: PathLike, report: Report = refuse) -> dict[str, tuple[str, ...]]:
     """Each normalised word's first pronunciation, without stress digits."""
     plain: dict[str, tuple[str, ...]] = {}
-    marked: dict[str, tuple[str, ...]] = {}  # such as 'cause, which must not displace cause
+    marked: dict[str, tuple[str, ...]] = {}  # words that normalising changes, such as 'cause; plain ones win
     phone_of: dict[str, str] = {}
     for number, line in enumerate(read_text(path, limit=2**28).split("\n"), 1):
         if line.startswith(";;") or not (fields := line.partition(" #")[0].split()):

@@ -18,7 +18,7 @@ def recording_keys(sides: Sequence[Side]) -> list[Hashable]:
         for path in paths:
             try:
                 keys[path] = keys[path], test(path)
-            except (OSError, ValueError, InputError):  # whoever reads the file will say why
+            except (OSError, ValueError, InputError):  # the fault is reported when the side is read
                 keys[path] = path
         counts = Counter(keys.values())
         paths = {path for path in paths if counts[keys[path]] > 1}

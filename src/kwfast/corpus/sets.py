@@ -13,7 +13,7 @@ from kwfast.errors import InputError
 
 SPLITS = 6
 
-_DEV_PAIRS, _FEWEST_BACKGROUND = 3, 3  # what calibration and training take, at the least
+_DEV_PAIRS, _FEWEST_BACKGROUND = 3, 3  # fewest dev speaker pairs to calibrate, and background speakers to train
 
 
 class Speaker(NamedTuple):

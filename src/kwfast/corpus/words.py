@@ -36,7 +36,7 @@ def normalise_word(text: str) -> str:
 
     Silence and bare punctuation give "". Noises (`[laughter]`) and fragments (`wor-`) give `NOT_A_WORD`.
     """
-    if text.isascii() and text.isalpha() and (word := text.lower()) != "spn":  # nearly every word, at a tenth the cost
+    if text.isascii() and text.isalpha() and (word := text.lower()) != "spn":  # a fast path for nearly every word
         return "" if word in SILENCES else ALIASES.get(word, word)
     word = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).replace("i\u0307", "i")
     word = "".join(letter for letter in word if unicodedata.category(letter) not in ("Cf", "Cs")).strip()

@@ -12,7 +12,7 @@ from kwfast.evaluation.metrics import SRE08_COSTS, Costs, Floats, fill_empty, hu
 
 Intervals = dict[str, tuple[float, float]]
 
-FEWEST_SPEAKERS = 4  # with target trials; fewer have too few different resamples
+FEWEST_SPEAKERS = 4  # that have target trials; with fewer, there are too few distinct resamples
 _THRESHOLDS = 128  # quantiles of the target scores, so a resampled miss rate is resolved to 0.5 points near 10%
 _BLOCK = 1 << 18  # speakers x resamples at a time, so that their weights stay in the cache
 
@@ -39,7 +39,7 @@ def resampled_intervals(
     models, tests, speakers = numbered
     if np.count_nonzero(np.bincount(models[labels])) < FEWEST_SPEAKERS:
         return None
-    tests = np.where(labels, speakers, tests)  # a stand-in who is always drawn once
+    tests = np.where(labels, speakers, tests)  # so a target trial is weighted once: this extra speaker's weight is 1
 
     thresholds = _thresholds(values[labels], costs)
     bins = len(thresholds) + 1

@@ -178,7 +178,7 @@ def log_loss(wrong_way: Floats) -> Floats:
 def _min_cllr(misses: Floats, false_accepts: Floats) -> float:
     """Cllr after the best monotonic recalibration, which pooling adjacent violators finds.
 
-    All violators are pooled at once in each round. For millions of trials that takes less time than importing SciPy's.
+    Each round pools all violators at once. Even on millions of trials, that is quicker than importing SciPy.
     """
     targets = np.diff(misses)
     trials = targets - np.diff(false_accepts)

@@ -25,9 +25,9 @@ MAX_SAMPLES = 2**29  # likewise, over all channels
 MAX_AMPLITUDE = 2.0**32
 OVERRUN_SECONDS = 0.5  # a time may pass the end of its recording by this much, and is then clipped
 
-_SHARED_FILES, _SHARED_SAMPLES = 8, 2**25  # bounds on what waits for the other side of a call
+_SHARED_FILES, _SHARED_SAMPLES = 8, 2**25  # limits on decoded channels kept for a call's other side
 _UNKNOWN_LENGTH = 2**62
-_MP3_RUN_UP = 2**15  # samples
+_MP3_RUN_UP = 2**15  # samples decoded before an excerpt, and discarded
 _SHORT_DATA = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 
 Source = PathLike | bytes

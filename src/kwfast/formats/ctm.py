@@ -72,7 +72,7 @@ def ctm_lines(name: str, words: Iterable[tuple[str, float, float]]) -> str:
 
 
 def _columns(path: PathLike) -> tuple[np.ndarray, list[list[str]], np.ndarray, np.ndarray]:
-    """All times must have the decimal mark of the first."""
+    """The five columns, as `read_columns` gives them. The first fractional time sets the file's decimal mark."""
     content = read_text(path).encode()
     if (lines := content.count(b"\n") + 1) > MAX_LINES:
         raise InputError(f"has more than the limit of {MAX_LINES:,} lines", path)

@@ -41,7 +41,7 @@ def finite_features(frames: np.ndarray, name: str) -> np.ndarray:
     """As float32 in memory, refused if any value is NaN or huge."""
     with np.errstate(all="ignore"):
         frames = np.array(frames, np.float32, order="C", copy=True if isinstance(frames, np.memmap) else None)
-        is_small = np.vdot(frames, frames) < MAX_MAGNITUDE**2  # one quick pass that nearly always settles it
+        is_small = np.vdot(frames, frames) < MAX_MAGNITUDE**2  # a quick test that most features pass
     if not (is_small or -MAX_MAGNITUDE < frames.min() <= frames.max() < MAX_MAGNITUDE):
         frame = (~(np.abs(frames) < MAX_MAGNITUDE)).any(axis=1).argmax()
         raise InputError(f"frame {frame} of the features holds NaN, infinity or a value past {MAX_MAGNITUDE:g}", name)

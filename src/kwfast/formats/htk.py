@@ -32,7 +32,7 @@ def read_htk(path: PathLike) -> np.ndarray:
         raise InputError(f"has a frame every {period / 10_000:g} ms; kwfast needs one every 10 ms", path)
     if not compressed:
         return np.frombuffer(content, ">f4", frames * width // 4, _HEADER.size).reshape(-1, width // 4).astype("f4")
-    scale, offset = np.frombuffer(content, ">f4", width, _HEADER.size).reshape(2, -1)  # they fill four frames' room
+    scale, offset = np.frombuffer(content, ">f4", width, _HEADER.size).reshape(2, -1)  # counted as four frames
     packed = np.frombuffer(content, ">i2", (frames - 4) * width // 2, _HEADER.size + 4 * width)
-    with np.errstate(all="ignore"):  # whoever takes features checks that they are finite
+    with np.errstate(all="ignore"):  # `finite_features` refuses NaN and infinity later
         return ((packed.reshape(-1, width // 2) + offset) / scale).astype("f4")

@@ -1,4 +1,4 @@
-"""The one reader and the one writer of tables. Every cell is text until somebody asks for numbers."""
+"""The one reader and the one writer of tables. Cells are text unless `with_numbers` converts them."""
 
 import csv
 import io
@@ -133,7 +133,7 @@ def read_table(
 
 
 def column_name(cell: str) -> str:
-    return re.sub(r"\s+", "_", cell.strip().casefold()).lstrip("^*")  # Polars would take those for patterns
+    return re.sub(r"\s+", "_", cell.strip().casefold()).lstrip("^*")  # Polars reads ^ and * as selectors
 
 
 def _split_line(line: str) -> tuple[str, list[str]]:

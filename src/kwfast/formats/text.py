@@ -45,7 +45,7 @@ def read_bytes(path: PathLike, *, limit: int) -> bytes:
     try:
         if size <= limit and str(path).lower().endswith(".gz"):
             with gzip.open(path) as file:
-                while (block := file.read(2**24)) and file.tell() <= limit:  # measure first: keep nothing of a bomb
+                while (block := file.read(2**24)) and file.tell() <= limit:  # only measure: it may be huge
                     del block
                 size = file.tell()
                 file.rewind()
@@ -62,7 +62,7 @@ def read_text(path: PathLike, *, limit: int = MAX_TEXT_BYTES) -> str:
     """The text of a UTF-8, UTF-16 or Windows-1252 file, gzipped or not, with every line ending as a line feed."""
     content = read_bytes(path, limit=limit)
     matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    match = min(matches, key=lambda each: ENCODINGS.index(each.encoding), default=None)  # ids read like no language
+    match = min(matches, key=lambda each: ENCODINGS.index(each.encoding), default=None)  # the first listed that fits
     if match is None or "\0" in (text := str(match)):
         raise InputError("is not text; save it as UTF-8", path)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

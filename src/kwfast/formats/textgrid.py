@@ -7,7 +7,7 @@ from kwfast.errors import InputError
 from kwfast.formats.text import PathLike, read_text
 from kwfast.formats.transcript import MAX_TRANSCRIPT_BYTES, Transcript
 
-# Both forms are one sequence of strings and free-standing numbers; to Praat all else is comment.
+# Both forms are one sequence of strings and free-standing numbers; Praat ignores everything else.
 _VALUE = re.compile(r'"((?:[^"]++|"")*+)"|(?<![^\s=])([-+]?[0-9.][0-9.eE+-]*+)(?!\S)|!.*')
 _WORD_TIER = re.compile(r"(?:(.*) - )?(?:words?|ort(?:-mau)?)", re.IGNORECASE)
 
