@@ -165,7 +165,7 @@ cdef class Call:
                 chain_hash = queue[i] >> (NUMBER_BITS + LENGTH_BITS)
                 token = queue[i] & ((<int64_t> 1 << NUMBER_BITS) - 1)
                 alike = alike + 1 if chain_hash == hash_before else 0
-                if frames >= (4 if alike % KW_MOST_LANES else 1) * CHUNK_FRAMES:  # prefer to end a chunk between bunches
+                if frames >= (4 if alike % KW_MOST_LANES else 1) * CHUNK_FRAMES:  # avoid splitting a bunch
                     chunks, frames, alike = chunks + 1, 0, 0
                 queue[i], ends[chunks + 1], hash_before = token, i + 1, chain_hash
                 frames += job.lengths[token]
