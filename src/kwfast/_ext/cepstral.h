@@ -27,7 +27,7 @@ static float KW(greatest)(const float *values, ptrdiff_t size, float least) {
     return least;
 }
 
-/* How many steps each energy's logarithm lies below `peak`. None counts as less than `floor`. */
+/* How many steps each energy's logarithm lies below `peak`. Energies are first raised to `floor`. */
 static void KW(fill_depths)(const float *energies, ptrdiff_t size, float floor, float peak, float step,
                             uint8_t *restrict depths) {
     float block[TILE] = {0};
@@ -66,7 +66,7 @@ KW_INLINE void KW(project_tile)(const FrameJob *job, const float *inputs, float 
         }
 }
 
-/* Follows `count` rows with their deltas. The recording is columns `low` to `high`; beyond them its ends repeat. */
+/* Appends the deltas of `count` rows. The recording is columns `low` to `high`; beyond them its ends repeat. */
 KW_INLINE void KW(append_deltas)(const FrameJob *job, float *rows, int count, int low, int high) {
     for (int order = 0; order < job->orders; order++) {
         int span = job->spans[order];

@@ -139,7 +139,7 @@ static void KW(flow_back)(Worker *worker, int64_t token, const int32_t *chain, p
     }
 }
 
-/* `next` is the token whose frames to ask for meanwhile. */
+/* Runs the job's task on one token, while prefetching the frames of the token `next`. */
 static void KW(follow_token)(Worker *worker, int64_t token, int64_t next) {
     const Job *job = worker->job;
     const int32_t *chain = chain_of(job, token);

@@ -69,7 +69,7 @@ typedef struct {
     int status;
 } Job;
 
-/* Where a state's row of the lattice stands at the edge of a block. */
+/* One state's scores at the end of a block of frames, carried over to the next block. */
 typedef struct {
     double best, surplus, posterior;
 } Edge;

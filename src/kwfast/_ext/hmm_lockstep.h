@@ -40,7 +40,7 @@ static void KW(stage_bunch)(Worker *worker, const Bunch *bunch, ptrdiff_t first,
     KW(stage_frames)(worker, frames, 0, (end - first) * KW_LANES, wanted);
 }
 
-/* Asks for a lane's block that starts at time `first`, or after the last block for the next bunch's first. */
+/* Prefetches a lane's block from time `first`. Past the last block, it prefetches the next bunch's first. */
 KW_INLINE void KW(prefetch_lane)(const Job *job, const Bunch *bunch, ptrdiff_t lane, ptrdiff_t first) {
     if (first == bunch->longest) lane += bunch->count, first = 0;
     if (lane < bunch->queued) KW(prefetch)(job, job->starts[bunch->tokens[lane]] + first, STEPS);

@@ -64,7 +64,7 @@ KW_INLINE void KW(stage_frames)(Worker *worker, const int64_t *indices, int64_t 
     KW(stage)(worker, &worker->job->frames, worker->job->pool.centre, indices, first, n, wanted);
 }
 
-/* Asks for frames that will be staged soon, so that they arrive during the arithmetic. The addresses need not exist. */
+/* Prefetches frames that will be staged soon, so that loading overlaps the arithmetic. The addresses need not exist. */
 KW_INLINE void KW(prefetch)(const Job *job, int64_t first, ptrdiff_t count) {
     const ptrdiff_t step = job->frames.row_step;
     ptrdiff_t size = job->pool.dim * (job->frames.is_double ? sizeof(double) : sizeof(float));

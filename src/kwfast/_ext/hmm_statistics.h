@@ -1,4 +1,4 @@
-/* What posteriors are spent on: sums of frames, or a linear term for each frame. Most posteriors are negligible, so
+/* Accumulates posteriors into statistics, or into a linear term for each frame. Most posteriors are negligible, so
  * each group of Gaussians visits only the frames where one of them counts. */
 
 KW_INLINE void KW(sum_tile)(const float *posteriors, uint64_t frames, const float *rows, ptrdiff_t width, float *sums,
@@ -27,7 +27,7 @@ KW_INLINE void KW(sum_group)(const float *posteriors, int gaussians, uint64_t fr
                              ptrdiff_t width, float *sums, const int squared) {
     const ptrdiff_t most = larger(TILE, 3); /* sums need fewer spare registers than scores do */
     for (ptrdiff_t v = 0, left = width / KW_LANES, step; left; v += step, left -= step) {
-        step = left == most + 1 ? most - 1 : smaller(left, most); /* a lone last vector would wait on its own sums */
+        step = left == most + 1 ? most - 1 : smaller(left, most); /* a last tile of one vector would stall */
         WITH_CONSTANT(GAUSSIANS, gaussians,
             WITH_CONSTANT(VECTORS, step,
                 KW(sum_tile)(posteriors, frames, rows + v * KW_LANES, width, sums + v * KW_LANES, squared, GAUSSIANS,

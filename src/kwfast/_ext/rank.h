@@ -39,7 +39,7 @@ KW_INLINE void TYPED(prefetch)(const REAL *values, int count) {
 /* Ranks up to 16 neighbouring dimensions of every vector, so that their trees stay in cache. */
 static void TYPED(rank)(const REAL *trees, ptrdiff_t width, const ptrdiff_t *levels, int depth, REAL size, int mid,
                         const REAL *vectors, REAL *out, ptrdiff_t count, ptrdiff_t stride, int columns) {
-    const int warm = count > width / 128; /* then streaming the trees in beats missing the cache at most nodes */
+    const int warm = count > width / 128; /* with many vectors, it pays to read the trees into the cache first */
     if (warm)
         for (ptrdiff_t i = 0; i < columns * width; i += 64 / sizeof(REAL)) (void)*(const volatile REAL *)(trees + i);
     else /* the roots of the next call's trees; a prefetch past the last is harmless */
