@@ -62,3 +62,7 @@ def after(lead, side):
     """A side with other samples before it."""
     samples, rate = side.read_audio()
     return remade(side, np.concatenate([lead, samples]), words=words_of(side, len(lead) / rate))
+
+
+def thinned(corpus, keep):
+    return corpus.without(entry.id for entry in corpus.select() if not keep(entry))

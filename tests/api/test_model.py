@@ -1,6 +1,8 @@
 import io
+import json
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -111,13 +113,13 @@ def test_a_shared_greeting_is_left_out(default_model, simulated_sides):
     assert result.llr < 1
 
 
-def test_a_recording_is_never_its_own_impostor(default_model, simulated_sides):
+def test_a_recording_is_never_its_own_impostor(simulated_corpus, simulated_sides):
     enrolled, test = simulated_sides["background00-0"], simulated_sides["background00-1"]
-    for name, scorer in default_model.scorers.items():
-        (case,) = default_model.trials(default_model.enroll(enrolled).enrolments, [remade(test)])
-        support = set(scorer.impostor_recordings[case.enrolments.models[name][0].support.values])
-        assert simulated_sides["background00-2"].recording_digest() in support
-        assert not support & {enrolled.recording_digest(), test.recording_digest()}
+    model = kwfast.train(simulated_corpus, QUICK)
+    (trial,) = model.trials(model.enroll(enrolled).enrolments, [remade(test)])
+    support = set(model.scorers["gmm"].impostor_recordings[trial.enrolments.models["gmm"][0].support.values])
+    assert simulated_sides["background00-2"].recording_digest() in support
+    assert not support & {enrolled.recording_digest(), test.recording_digest()}
 
 
 def test_sides_without_word_times_are_scored_by_the_systems_that_need_none(default_model, pair):
@@ -188,3 +190,30 @@ def test_a_used_model_saves_and_loads_whole(default_model, pair, tmp_path):
     default_model.save(tmp_path / "copy.h5")
     copy = kwfast.load(tmp_path / "copy.h5")
     assert copy.identity == default_model.identity and copy.verify(*pair) == expected
+
+
+def test_without_evidence_a_result_gives_the_reason(default_model, pair):
+    cases = {
+        "no_speech": kwfast.Side(np.zeros(9000), rate=RATE),
+        "shared_audio": pair[0],
+        "other_language": remade(pair[1], language="de-AT"),
+    }
+    for code, side in cases.items():
+        result = default_model.verify(pair[0], side)
+        assert (result.usable, result.reason, result.llr, result.interval) == (False, code, 0, (0, 0))
+        assert not result.accepts(0.99) and json.loads(json.dumps(result.as_dict()))["reason"] == code
+    usual = default_model.verify(pair[0], remade(pair[1], language="en-GB"))
+    assert usual.usable and usual.reason is None and usual.llr == default_model.verify(*pair).llr
+
+
+def test_a_misspelt_key_or_value_of_side_information_is_named(simulated_corpus, pair):
+    def in_a_room(entry):
+        return replace(entry, side=remade(entry.side, room="office" if entry.id[-1] in "01" else "kitchen"))
+
+    corpus = kwfast.Corpus(map(in_a_room, read_corpus(simulated_corpus).select()))
+    model = kwfast.train(corpus, QUICK | {"fusions": {"llr": {"classes": ["room"]}}})
+    with pytest.raises(kwfast.InputError, match="'rooms'; did you mean 'room'"):
+        model.enroll(remade(pair[0], rooms="office"))
+    result = model.verify(pair[0], remade(pair[1], room="kitchn"))
+    assert "calibration saw no room 'kitchn'; did you mean 'kitchen'?" in result.warnings
+    assert result.llr == pytest.approx(model.verify(*pair).llr)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -62,6 +64,7 @@ def test_a_side_without_keywords_is_no_evidence(simulated_sides, runs):
 
 def test_keyword_systems_sit_out_other_languages(simulated_sides, runs):
     model = kwfast.load(runs["icsi2008"] / "model.h5")
+    model = replace(model, side_information={"language": ["deu", "en"]})
     result = model.verify(simulated_sides["eval00-0"], remade(simulated_sides["eval00-1"], language="deu"))
     assert [name for name, score in result.scores.items() if score is not None] == ["gmm_supervector", "gmm_ubm"]
     assert result.llr != 0

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy.signal import butter, sosfilt
@@ -5,7 +7,8 @@ from scipy.signal import butter, sosfilt
 import kwfast
 from kwfast.corpus.reading import read_corpus
 from kwfast.corpus.simulate import write_simulated_corpus
-from tests.jobs import QUICK, remade
+from kwfast.evaluation.metrics import measure
+from tests.jobs import QUICK, remade, scores, thinned, with_label
 
 
 def muffled(side):
@@ -36,5 +39,21 @@ def test_a_drifted_channel_is_trusted_again_after_recalibration(model, simulated
 
 
 def test_the_models_own_background_cannot_calibrate_it(model, simulated_corpus, tmp_path):
+    corpus = thinned(read_corpus(simulated_corpus), lambda entry: entry.set != "eval")
     with pytest.raises(kwfast.InputError, match=r"too few speakers to calibrate.*the corpus has 8"):
-        kwfast.calibrate(model, simulated_corpus, tmp_path)
+        kwfast.calibrate(model, corpus, tmp_path)
+
+
+def test_all_speakers_serve_and_the_corpuss_own_trials_validate(default_model, simulated_corpus, tmp_path):
+    corpus = read_corpus(simulated_corpus)
+    for _ in range(2):  # its own results need no flag
+        assert "12 reference speakers" in kwfast.calibrate(default_model, corpus, tmp_path).description["Calibration"]
+    for name in ("short/dev", "multi/eval"):
+        table = with_label(simulated_corpus, scores(tmp_path, name.replace("/", ".")), name)
+        condition, set_name = name.split("/")
+        reported = json.loads((tmp_path / "metrics.json").read_text())["conditions"][condition][set_name]
+        assert len(table) == len(corpus.conditions[condition][set_name].trials) == reported["trials"]
+        found = measure(table["llr"].to_numpy(), table["is_target"].to_numpy())
+        assert found.cllr == pytest.approx(reported["llr_out_of_fold"]["cllr"]) and found.cllr < 0.9
+    kwfast.forget("dev03", tmp_path)
+    assert not any(b"dev03" in path.read_bytes() for path in tmp_path.rglob("*.*"))

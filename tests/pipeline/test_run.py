@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 import pytest
 import soundfile
+from typer.testing import CliRunner
 
 import kwfast
+from kwfast.cli.main import app
 from kwfast.corpus.reading import read_corpus
 from kwfast.evaluation.metrics import measure
 from kwfast.formats.tables import read_table, write_table
@@ -209,3 +211,19 @@ def test_tuning_mends_a_bad_setting_without_decoding_anything(simulated_corpus, 
     found = kwfast.tune(simulated_corpus, tmp_path / "tuned.toml", recipe, work=tmp_path)
     assert found.after["gmm"] < found.before["gmm"]
     assert kwfast.train(simulated_corpus, tmp_path / "tuned.toml", work=tmp_path).recipe.systems == found.recipe.systems
+
+
+def test_trials_without_evidence_are_counted_and_explained(simulated_corpus, quick_run, tmp_path):
+    german = pl.when(side="eval00-1").then(pl.lit("deu")).otherwise("language")
+    corpus = copied(simulated_corpus, tmp_path / "corpus", lambda sides: sides.with_columns(language=german))
+    soundfile.write(corpus / "audio/eval01-1.wav", np.zeros(60_000), 8000)
+    printed = (
+        CliRunner().invoke(app, ["score", f"{quick_run}/model.h5", str(corpus), "--out", f"{tmp_path}/out"]).stdout
+    )
+    found, table = json.loads((tmp_path / "out/metrics.json").read_text()), scores(tmp_path / "out")
+    unusable = found["conditions"]["short"]["eval"]["unusable"]
+    for code, side in {"other_language": "eval00-1", "no_speech": "eval01-1"}.items():
+        own = table.filter((pl.col("model") + pl.col("side")).str.contains(side))
+        assert unusable[code]["trials"] == len(own) and (own["llr"] == 0).all()
+        assert f"{len(own)} of {len(table)} trials in short eval have no evidence ({code})" in printed
+        assert unusable[code]["advice"] in (tmp_path / "out/report.html").read_text()

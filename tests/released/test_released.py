@@ -45,6 +45,8 @@ def test_a_list_and_its_model_give_the_same_scores_also_when_written_anew(releas
     for result in (listed, reopened.verify("known", test), reopened.verify("again", test)):
         assert result.scores == pytest.approx(expected["scores"], abs=0.005)
         assert result.llr == pytest.approx(expected["llr"], abs=0.01)
+        assert any("train it again" in warning for warning in result.warnings)
+    assert "train it again" in reopened.model.description["Retrain"]
 
 
 def test_a_model_and_its_recalibrations_accept_each_others_speakers(released, tmp_path):

@@ -53,7 +53,7 @@ def explain(systems: Systems, calibration: Calibration, trial: Trials, raw: RawS
             remainder[name] = weight * columns[system][0] - shares.sum()
             by_frame += shares
     total = by_frame.sum() + sum(remainder.values())
-    scale = float(calibration.llr(raw)[0] / total) if total else 0.0  # the guard and the bound shrink all alike
+    scale = float(calibration.answers(raw).llr[0] / total) if total else 0.0  # the bound and the floor shrink all alike
     words, outside = _by_word(utterance, scale * by_frame)
     return Evidence(words, {OUTSIDE_WORDS: outside} | {name: scale * float(rest) for name, rest in remainder.items()})
 

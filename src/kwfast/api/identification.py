@@ -9,6 +9,7 @@ import numpy as np
 from kwfast.api.list_file import ListContents
 from kwfast.api.model import Model
 from kwfast.calibration.calibration import bounded
+from kwfast.calibration.reasons import Reason
 from kwfast.corpus.side import Side
 from kwfast.scoring.trials import in_order
 
@@ -28,6 +29,8 @@ class Identification:
     false_alarm_rate: float
     rate_supported: bool
     warnings: list[str]
+    reason: Reason | None  # as in `Result`, where no comparison has any evidence
+    usable: bool
 
 
 def search(
@@ -38,18 +41,22 @@ def search(
     threshold, supported = calibration.alarms.threshold(rate, len(names))
     raw = in_order(trials.score(model) for trials in model.trials(listed.enrolments, sides))
     limit = max(float(bounded(np.array(threshold), calibration.speakers)), 0)  # no evidence never names anybody
-    for side, scores in enumerate(calibration.llr(raw).reshape(len(sides), -1)):
-        best = np.argsort(-scores, kind="stable")[:top]
+    answers = calibration.answers(raw)
+    for side, scores in enumerate(answers.llr.reshape(len(sides), -1)):
+        best, reasons = np.argsort(-scores, kind="stable")[:top], answers.reasons.reshape(len(sides), -1)[side]
         candidates = [Candidate(names[number], float(scores[number])) for number in best]
-        warnings = model.warnings(raw, side * len(names) + best[0])
+        warnings = model.warnings(raw, side * len(names) + best[0], reasons[best[0]], [sides[side].information])
         shared = raw.shared_seconds[side * len(names) : (side + 1) * len(names)]
         if (holder := int(shared.argmax())) != best[0] and shared[holder]:
             held = f"{shared[holder]:.1f} s of it are in the enrolment of {names[holder]!r}"
             warnings.insert(0, f"{held}, and count for nothing there")
+        if 0 < (unusable := np.count_nonzero(reasons)) < len(names):
+            warnings.append(f"{unusable:,} of the {len(names):,} comparisons have no evidence, and an llr of 0")
         if not supported:
             warnings.append(
                 f"the calibration data ({calibration.speakers} speakers) cannot support a false-alarm rate of {rate:g} "
                 f"for a list of {len(names):,}; the threshold is extrapolated"
             )
         name = candidates[0].name if candidates[0].llr > limit else None
-        yield Identification(name, candidates, limit, rate, supported, warnings)
+        reason = reasons[best[0]] if all(reasons) else None
+        yield Identification(name, candidates, limit, rate, supported, warnings, reason, usable=reason is None)

@@ -10,12 +10,14 @@ import numpy as np
 from kwfast.api.evidence import explain
 from kwfast.api.result import Result
 from kwfast.calibration.calibration import Calibration
+from kwfast.calibration.reasons import ADVICE, Reason
 from kwfast.corpus.side import Side
 from kwfast.errors import InputError
 from kwfast.extractors.statistics import Statistics
 from kwfast.formats.text import PathLike
 from kwfast.recipes.files import Parts, recipe_parts
 from kwfast.scoring.enrolment import Enrolments, enrolment_sides, grouped, trained
+from kwfast.scoring.side_information import Information, check_keys, unseen_values
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.trials import RawScores, Trials, fair_trials
 from kwfast.store import schema
@@ -42,6 +44,7 @@ class Model(Systems):
 
     calibration: Calibration
     notes: dict[str, str]
+    cautions: dict[str, str]  # by topic; every result repeats them
     trained_on: list[str]  # `speaker_mark` of each speaker whose voiceprints it holds
     identity: str  # changes with anything that could change a score
     voiceprint_identity: str  # of all that an enrolment depends on
@@ -52,6 +55,7 @@ class Model(Systems):
         systems: Systems,
         calibration: Calibration,
         notes: dict[str, str],
+        cautions: dict[str, str],
         trained_on: Iterable[str],
         recalibrates: "Model | None" = None,
     ) -> Self:
@@ -66,8 +70,9 @@ class Model(Systems):
             **{each.name: getattr(systems, each.name) for each in fields(Systems)},
             calibration=calibration,
             notes=notes,
+            cautions=cautions,
             trained_on=sorted(set(trained_on)),
-            identity=identity(voiceprints, systems.recipe, systems.cohorts, calibration),
+            identity=identity(voiceprints, systems.recipe, systems.cohorts, systems.side_information, calibration),
             voiceprint_identity=voiceprints,
         )
 
@@ -82,7 +87,7 @@ class Model(Systems):
     @property
     def description(self) -> dict[str, str]:
         """What the model is and what it was trained on, in words."""
-        return {"Model": self.identity} | self.notes
+        return {"Model": self.identity} | self.notes | self.cautions
 
     def save(self, path: PathLike) -> None:
         """Write the model, for its owner alone: it holds the voiceprints of background speakers."""
@@ -100,15 +105,17 @@ class Model(Systems):
             raise InputError("this speaker was enrolled with another model; enrol them again with this one")
         (trial,) = self.trials(speaker.enrolments, [side])
         raw = trial.score(self)
-        llr, lowest, highest = self.calibration.llr_and_interval(raw)[:, 0].tolist()
-        columns = self.calibration.columns(raw)
+        answers, columns = self.calibration.answers(raw), self.calibration.columns(raw)
+        information = [*speaker.enrolments.distinct_information[0][0], side.information]
         return Result(
-            llr,
-            (lowest, highest),
-            self.warnings(raw, 0),
+            float(answers.llr[0]),
+            (float(answers.lowest[0]), float(answers.highest[0])),
+            self.warnings(raw, 0, answers.reasons[0], information),
             {name: None if np.isnan(score) else float(score) for name, (score,) in columns.items()},
             round(float(raw.enrolled_seconds[0]), 2),
             round(float(raw.test["seconds"][0]), 2),
+            answers.reasons[0],
+            "at least" if answers.limited[0] > 0 else "at most" if answers.limited[0] < 0 else None,
             partial(explain, self, self.calibration, trial, raw),
         )
 
@@ -120,21 +127,23 @@ class Model(Systems):
         tests, targets = np.indices((len(sides), len(enrolments))).reshape(2, -1)
         return fair_trials(self, enrolments, self._statistics(sides), targets, tests)
 
-    def warnings(self, raw: RawScores, trial: int) -> list[str]:
+    def warnings(self, raw: RawScores, trial: int, reason: Reason | None, sides: Sequence[Information]) -> list[str]:
         warnings = []
         if seconds := raw.shared_seconds[trial]:
             warnings.append(f"{seconds:.1f} s of the test's speech are also in the enrolment, and were left out")
-        for complaint in self.calibration.validity.complaints(raw, trial):
-            warnings.append(f"{complaint}, so the llr is shrunk toward 0")
+        if reason:
+            warnings += [f"there is no evidence: {ADVICE[reason]}", *self.calibration.validity.complaints(raw, trial)]
+        warnings += [*unseen_values(self.side_information, sides), *self.cautions.values()]
         for side, quality in (("enrolment", raw.enrolled), ("test recording", raw.test)):
             if quality["misfit"][trial] > 0:
                 warnings.append(f"word times of the {side} do not fit its speech, and were not used")
-        if all(np.isnan(scores[trial]).all() for scores in raw.scores.values()):
-            warnings.append("no system has any evidence, so the llr is 0")
-        return warnings
+        return list(dict.fromkeys(warnings))
 
     def _statistics(self, sides: Sequence[Side]) -> Statistics:
-        return Statistics.of([self.front_ends.utterance(side) for side in sides], self.extractors)
+        utterances = [self.front_ends.utterance(side) for side in sides]
+        for side in sides:
+            check_keys(self.side_information, side.information)
+        return Statistics.of(utterances, self.extractors)
 
 
 def distinct(sides: Sides) -> list[Side]:

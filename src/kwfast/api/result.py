@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from kwfast.api.evidence import Evidence, WordShare
+from kwfast.calibration.reasons import Reason
 from kwfast.evaluation.metrics import Costs
 
 
@@ -17,9 +18,11 @@ class Result:
     Attributes
     ----------
     llr : that ratio's natural logarithm. 0 is no evidence either way.
-    interval : where 95% of the llrs would lie, with other samples of calibration speakers.
-    warnings : what was left out, and why the llr was shrunk toward 0.
+    interval : a 95% confidence interval for it, which allows for the sample of speakers that calibrated the model.
+    warnings : what was left out, why there is no evidence, and what the model cannot vouch for.
     scores : each system's own score, None where it had no evidence.
+    reason : a code, such as "no_speech", where kwfast has no evidence to give. Otherwise None.
+    qualifier : "at least" or "at most" where the llr is as far from 0 as the calibration can support. Otherwise None.
     """
 
     llr: float
@@ -28,7 +31,14 @@ class Result:
     scores: dict[str, float | None]
     enrolled_seconds: float  # of speech
     test_seconds: float
+    reason: Reason | None
+    qualifier: Literal["at least", "at most"] | None
     _explain: Callable[[], Evidence] = field(repr=False, compare=False)
+
+    @property
+    def usable(self) -> bool:
+        """False where kwfast has no evidence to give. The llr is then 0, and `reason` says why."""
+        return self.reason is None
 
     @property
     def log10_lr(self) -> float:
@@ -53,8 +63,18 @@ class Result:
         """Everything, for JSON."""
         public = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
         evidence = [word._asdict() for word in self.evidence]
-        return {"llr": self.llr, "log10_lr": self.log10_lr, **public, "evidence": evidence, "remainder": self.remainder}
+        return {
+            "llr": self.llr,
+            "log10_lr": self.log10_lr,
+            "usable": self.usable,
+            **public,
+            "evidence": evidence,
+            "remainder": self.remainder,
+        }
 
     def accepts(self, p_target: float, *, c_miss: float = 1.0, c_fa: float = 1.0) -> bool:
-        """Whether "same speaker" is the cheaper decision, given its prior probability and the costs of errors."""
-        return self.llr > Costs(p_target, c_miss, c_fa).threshold
+        """Whether "same speaker" is the cheaper decision, given its prior probability and the costs of errors.
+
+        Without evidence it never is.
+        """
+        return self.llr > Costs(p_target, c_miss, c_fa).threshold and self.usable

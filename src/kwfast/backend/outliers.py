@@ -3,6 +3,7 @@
 A straight line must flatten to spare such trials, and is then too timid about all others.
 """
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from kwfast.store import schema
 
 _PRECISION = 0.02  # for each speaker, of the priors that the gain is 1 and the shift 0
 _MOST_SHARE = 0.2
+_NORMAL_95 = 1.96
 
 
 @schema.stored(schema.OUTLIERS)
@@ -42,3 +44,13 @@ class Outliers:
 
     def apply(self, llr: np.ndarray) -> np.ndarray:
         return np.logaddexp(np.log1p(-self.share) + self.gain * llr + self.shift, np.log(self.share))
+
+    def interval(self, lowest: np.ndarray, highest: np.ndarray, speakers: int) -> tuple[np.ndarray, np.ndarray]:
+        """A 95% interval after `apply`, from one before. The share is a count of speakers, so it has Wilson's."""
+        spread = _NORMAL_95**2 / speakers
+        most = (self.share + spread / 2 + (spread * self.share * (1 - self.share) + spread**2 / 4) ** 0.5) / (
+            1 + spread
+        )
+        least = self.share**2 / (1 + spread) / most
+        few, many = replace(self, share=least), replace(self, share=most)
+        return np.minimum(few.apply(lowest), self.apply(lowest)), np.maximum(many.apply(highest), self.apply(highest))

@@ -1,6 +1,7 @@
 """Everything fitted on calibration trials: combiners, fusers, the range they hold in, and the bound on the llr."""
 
 import math
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from kwfast.backend.combiners import Combiner
 from kwfast.backend.folds import speaker_folds
 from kwfast.calibration.alarms import AlarmRates
-from kwfast.calibration.fusers import FEWEST_SPEAKERS, Fuser, Key, fit_fusers, for_fusion, fuse
+from kwfast.calibration.fusers import Fuser, fit_fusers, for_fusion, fuse
+from kwfast.calibration.key import FEWEST_SPEAKERS, Key
+from kwfast.calibration.reasons import Reason
 from kwfast.calibration.validity import ValidityRange
 from kwfast.errors import InputError
 from kwfast.recipes.settings import Recipe
@@ -17,10 +20,26 @@ from kwfast.store import schema
 from kwfast.store.ragged import take
 
 
+def bound(speakers: int) -> float:
+    """S speakers make S(S - 1) pairs, and cannot show an error that is rarer than one in so many."""
+    return math.log(speakers * (speakers - 1))
+
+
 def bounded(llr: np.ndarray, speakers: int) -> np.ndarray:
-    """The llr, held smoothly within ±ln S(S - 1): S speakers cannot show an error rarer than one in that many pairs."""
-    bound = math.log(speakers * (speakers - 1))
-    return np.sign(llr) * (np.logaddexp(abs(llr), -bound) - np.logaddexp(0, abs(llr) - bound))
+    """The llr, held smoothly within the bound on either side."""
+    most = bound(speakers)
+    return np.sign(llr) * (np.logaddexp(abs(llr), -most) - np.logaddexp(0, abs(llr) - most))
+
+
+@dataclass(frozen=True)
+class Answers:
+    """(T,) for a batch of trials. Where there is a reason, the llr is 0."""
+
+    llr: np.ndarray
+    lowest: np.ndarray  # the ends of the 95% interval
+    highest: np.ndarray
+    limited: np.ndarray  # 1 where the llr is at the bound, -1 where it is at the floor, and otherwise 0
+    reasons: np.ndarray  # of objects: a `Reason`, or None
 
 
 @schema.stored(schema.CALIBRATION)
@@ -35,15 +54,19 @@ class Calibration:
     @classmethod
     def fit(cls, recipe: Recipe, raw: RawScores, key: Key) -> Self:
         combiners, columns = _combine(recipe, raw, key)
-        fusers = {name: fit_fusers(recipe, name, for_fusion(raw, columns, name), key) for name in recipe.fusions}
+        counted = np.flatnonzero(key.counted(raw))
+        own, fusers = take(key, counted), {}
+        for name in recipe.fusions:
+            fusers[name] = fit_fusers(recipe, name, take(for_fusion(raw, columns, name), counted), own)
         if not fusers["llr"]:
             raise InputError(
                 f"calibration needs scored target and non-target trials of {FEWEST_SPEAKERS} or more speakers; "
                 "add speakers, or check that their sides hold speech and the word times that the recipe needs"
             )
-        llr, whole = fuse(fusers["llr"], for_fusion(raw, columns, "llr"))[0], take(key, np.flatnonzero(key.whole))
+        llr = np.nan_to_num(fuse(fusers["llr"], for_fusion(raw, columns, "llr"), own.target_speakers)[0])
+        whole = take(key, np.flatnonzero(key.whole))
         alarms = AlarmRates.fit(llr[key.whole], whole.is_target, whole.speakers, whole.lists)
-        return cls(recipe.scorer_names, combiners, fusers, ValidityRange.fit(raw, key), key.target_speakers, alarms)
+        return cls(recipe.scorer_names, combiners, fusers, ValidityRange.fit(raw, key), own.target_speakers, alarms)
 
     def columns(self, raw: RawScores) -> dict[str, np.ndarray]:
         """Each system's scores (T,)."""
@@ -52,25 +75,36 @@ class Calibration:
             name: self.combiners[name].apply(s) if name in self.combiners else s[:, 0] for name, s in scores.items()
         }
 
-    def llr_and_interval(self, raw: RawScores, fusion: str = "llr") -> np.ndarray:
-        """(3, T): each trial's llr, and the ends of its 95% interval."""
-        return self._guarded(fuse(self.fusers[fusion], for_fusion(raw, self.columns(raw), fusion)), raw)
-
-    def llr(self, raw: RawScores, fusion: str = "llr") -> np.ndarray:
-        return self.llr_and_interval(raw, fusion)[0]
+    def answers(self, raw: RawScores, fusion: str = "llr") -> Answers:
+        fused = fuse(self.fusers[fusion], for_fusion(raw, self.columns(raw), fusion), self.speakers)
+        reasons = self._reasons(raw, np.isnan(fused[0]))
+        llr, lowest, highest, floor = np.where(usable := ~reasons.astype(bool), fused, 0)
+        most = bound(self.speakers)
+        limited = (llr >= most).astype(np.int8) - (usable & (llr <= np.maximum(floor + math.log(2), -most)))
+        # The bound holds the llr back, but says nothing of the true ratio, so it moves no end of an interval inward.
+        lowest = np.minimum(lowest, bounded(lowest, self.speakers))
+        highest = np.maximum(highest, bounded(highest, self.speakers))
+        return Answers(bounded(llr, self.speakers), lowest, highest, limited, reasons)
 
     def out_of_fold(self, recipe: Recipe, raw: RawScores, key: Key) -> np.ndarray | None:
         """The llr of each calibration trial, from fusers that saw neither of its speakers. None if too few."""
         trials, llr = for_fusion(raw, _combine(recipe, raw, key)[1], "llr"), np.zeros(len(raw))
-        for fitted, held_out in speaker_folds(key.speakers[:, 0], key.speakers[:, 1], folds=4):
+        counted = key.counted(raw)
+        for others, held_out in speaker_folds(key.speakers[:, 0], key.speakers[:, 1], folds=4):
+            fitted = others[counted[others]]
             if not (fusers := fit_fusers(recipe, "llr", take(trials, fitted), take(key, fitted), fewest=2)):
                 return None
-            llr[held_out] = fuse(fusers, take(trials, held_out))[0]
-        return self._guarded(llr, raw)
+            llr[held_out] = fuse(fusers, take(trials, held_out), self.speakers)[0]
+        return bounded(np.where(self._reasons(raw, np.isnan(llr)).astype(bool), 0, llr), self.speakers)
 
-    def _guarded(self, llr: np.ndarray, raw: RawScores) -> np.ndarray:
-        """Within the bound, and shrunk outside the validity range."""
-        return bounded(llr, self.speakers) * self.validity.trust(raw)
+    def _reasons(self, raw: RawScores, unscored: np.ndarray) -> np.ndarray:
+        """Later causes take the place of earlier ones, which they would explain."""
+        reasons = self.validity.reasons(raw)
+        reasons[unscored & ~reasons.astype(bool)] = Reason.NO_SCORES
+        reasons[(raw.test["other language"] == 1) | (raw.enrolled["other language"] == 1)] = Reason.OTHER_LANGUAGE
+        reasons[(raw.test["seconds"] == 0) | (raw.enrolled_seconds == 0)] = Reason.NO_SPEECH
+        reasons[reasons.astype(bool) & (raw.shared_seconds > raw.test["seconds"])] = Reason.SHARED_AUDIO
+        return reasons
 
 
 def _combine(recipe: Recipe, raw: RawScores, key: Key) -> tuple[dict[str, Combiner], dict[str, np.ndarray]]:

@@ -1,7 +1,7 @@
 """From the columns of a recipe's systems to one calibrated log-likelihood ratio, before any guard."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,34 +9,15 @@ import numpy as np
 from kwfast.backend.fusion import BilinearFusion
 from kwfast.backend.outliers import Outliers
 from kwfast.backend.qmf import Qmf
+from kwfast.calibration.key import FEWEST_SPEAKERS, Key
+from kwfast.calibration.quality_measures import channel_pairs, quality_measures
 from kwfast.recipes.settings import Recipe
 from kwfast.scoring.trials import RawScores
 from kwfast.store import schema
 from kwfast.store.ragged import take
 
-FEWEST_SPEAKERS = 5  # with target trials, to calibrate on
-_NORMAL_95 = 1.96
-
-
-@dataclass(frozen=True)
-class Key:
-    """What is known of a batch of calibration trials."""
-
-    is_target: np.ndarray
-    speakers: np.ndarray  # (T, 2) numbers: the model's and the test's
-    lists: np.ndarray  # the number of the trial list that each came from
-    whole: np.ndarray  # False where a side is an excerpt
-
-    @property
-    def target_speakers(self) -> int:
-        return 0 if self.is_target.all() else len(np.unique(self.speakers[self.is_target, 0]))
-
-    @property
-    def weights(self) -> np.ndarray:
-        """Each list's targets and its non-targets weigh the same, or its share of targets would leak into the llr."""
-        cells = 2 * self.lists + self.is_target
-        weights = 1 / np.bincount(cells)[cells]
-        return weights / (2 * np.bincount(self.is_target, weights)[self.is_target.astype(np.intp)])
+# Parts of one call share a channel. Calibrated on those, a true speaker on another day would look like a stranger.
+_OUTLIERS_OF_ONE_SESSION = 0.2
 
 
 def for_fusion(raw: RawScores, columns: dict[str, np.ndarray], fusion: str) -> RawScores:
@@ -44,25 +25,17 @@ def for_fusion(raw: RawScores, columns: dict[str, np.ndarray], fusion: str) -> R
     return replace(raw, scores=columns, classes={"": raw.classes.get(fusion, np.zeros(len(raw), "U1"))})
 
 
-def _quality_measures(trials: RawScores) -> np.ndarray:
-    """(T, F): the number of enrolment sides, both durations, the channel types and the noise levels."""
-    sides, seconds = (
-        np.maximum(trials.enrolled["sides"], 1),
-        np.stack([trials.enrolled_seconds, trials.test["seconds"]]),
-    )
-    enrolled_mic, test_mic = trials.enrolled["mic"], trials.test["mic"]
-    crossed = enrolled_mic * (1 - test_mic) + test_mic * (1 - enrolled_mic)
-    snr = np.array([quality.get("snr", np.zeros(len(sides))) for quality in (trials.enrolled, trials.test)])
-    channel = [crossed, enrolled_mic * test_mic, snr.min(axis=0), np.ptp(snr, axis=0)]
-    return np.column_stack([1 / sides, *(seconds + 1) ** -0.5, *channel])
+def _student_95(speakers: int) -> float:
+    """About Student's t for a quarter as many degrees of freedom, since a few of the speakers make most errors."""
+    return 1.96 + 11 / speakers
 
 
-def _matrix(trials: RawScores, systems: tuple[str, ...]) -> np.ndarray:
-    return np.array([trials.scores[name] for name in systems], np.float64).reshape(len(systems), len(trials)).T
+def _matrix(columns: dict[str, np.ndarray], names: tuple[str, ...]) -> np.ndarray:
+    return np.stack([columns[name] for name in names], axis=1, dtype=np.float64)
 
 
 def _scored_by(trials: RawScores, systems: tuple[str, ...]) -> np.ndarray:
-    return ~np.isnan(_matrix(trials, systems)).all(axis=1)
+    return ~np.isnan(_matrix(trials.scores, systems)).all(axis=1)
 
 
 @schema.stored(schema.FUSER)
@@ -72,36 +45,51 @@ class Fuser:
     systems: tuple[str, ...]
     needed: tuple[str, ...]
     fusion: BilinearFusion
+    measures: tuple[str, ...]  # of quality, that `qmf` follows
+    channel_pairs: tuple[int, ...]  # that it was fitted on
     qmf: Qmf
     outliers: Outliers
 
     @classmethod
     def fit(cls, systems: tuple[str, ...], needed: tuple[str, ...], trials: RawScores, key: Key) -> Self:
-        scores, quality, whole = _matrix(trials, systems), _quality_measures(trials), key.whole
+        scores, classes, whole = _matrix(trials.scores, systems), trials.classes[""], key.whole
         fusion = BilinearFusion.fit(
-            scores[whole], key.is_target[whole], trials.classes[""][whole], speakers=key.speakers[whole, 0]
+            scores[whole], key.is_target[whole], classes[whole], speakers=key.speakers[whole, 0]
         )
-        fused = fusion.apply(scores, trials.classes[""])
-        qmf = Qmf.fit(fused, quality, key.is_target, key.weights, key.speakers)
+        fused, weights = fusion.apply(scores, classes), key.weights(trials)
+        pairs = tuple(np.unique(channel_pairs(trials)).tolist())
+        named = quality_measures(trials, pairs)
+        qmf = Qmf.fit(fused, quality := _matrix(named, tuple(named)), key.is_target, weights, key.speakers)
         slopes, offsets = qmf.terms(quality)
-        outliers = Outliers.fit(slopes * fused + offsets, key.is_target, key.weights, key.target_speakers)
-        return cls(systems, needed, fusion, qmf, outliers)
+        outliers = Outliers.fit(slopes * fused + offsets, key.is_target, weights, key.target_speakers)
+        if key.same_session.any():  # `Key.counted` keeps such targets only where there are no others
+            outliers = replace(outliers, share=max(outliers.share, _OUTLIERS_OF_ONE_SESSION))
+        return cls(systems, needed, fusion, tuple(named), pairs, qmf, outliers)
 
-    def apply(self, trials: RawScores) -> np.ndarray:
-        """(3, T): each trial's llr, and the ends of its 95% interval."""
-        fused, quality = self.fusion.apply(_matrix(trials, self.systems), trials.classes[""]), _quality_measures(trials)
+    def apply(self, trials: RawScores, speakers: int) -> np.ndarray:
+        """(4, T): each trial's llr, the ends of its 95% interval for so many `speakers`, and its floor."""
+        fused, quality = (
+            self.fusion.apply(_matrix(trials.scores, self.systems), trials.classes[""]),
+            self._quality(trials),
+        )
         slopes, offsets = self.qmf.terms(quality)
-        margins = np.outer([0, -_NORMAL_95, _NORMAL_95], self.qmf.deviations(fused, quality))
-        return self.outliers.apply(slopes * fused + offsets + margins)
+        llr, margin = slopes * fused + offsets, _student_95(speakers) * self.qmf.deviations(fused, quality)
+        floor = np.full(len(llr), np.log(self.outliers.share))
+        return np.stack(
+            [self.outliers.apply(llr), *self.outliers.interval(llr - margin, llr + margin, speakers), floor]
+        )
 
     def terms(self, trial: RawScores) -> tuple[dict[str, float], float]:
         """For a batch of one, the weight of each system that is present, and the offset."""
-        present = ~np.isnan(_matrix(trial, self.systems)[0])
+        present = ~np.isnan(_matrix(trial.scores, self.systems)[0])
         weights, offset = self.fusion.terms(present, str(trial.classes[""][0]))
-        (slope,), (shift,) = self.qmf.terms(_quality_measures(trial))
+        (slope,), (shift,) = self.qmf.terms(self._quality(trial))
         gain = self.outliers.gain
         used = {name: gain * slope * weight for name, weight in zip(self.systems, weights, strict=True) if weight}
         return used, gain * (slope * offset + shift) + self.outliers.shift
+
+    def _quality(self, trials: RawScores) -> np.ndarray:
+        return _matrix(quality_measures(trials, self.channel_pairs), self.measures)
 
 
 def fit_fusers(
@@ -115,7 +103,7 @@ def fit_fusers(
     wordless = tuple(name for name in systems if not any(kind.needs_words for kind in recipe.extractors_of(name)))
     fusers = []
     for fused, needed in ((systems, tuple(name for name in systems if name not in wordless)), (wordless, wordless)):
-        scored = np.flatnonzero(_scored_by(trials, needed))
+        scored = np.flatnonzero(_scored_by(trials, needed) if needed else [])
         if take(key, scored[key.whole[scored]]).target_speakers >= fewest:
             fusers.append(Fuser.fit(fused, needed, take(trials, scored), take(key, scored)))
     return tuple(fusers)
@@ -131,9 +119,9 @@ def assigned(fusers: tuple[Fuser, ...], trials: RawScores) -> Iterator[tuple[Fus
             yield fuser, np.flatnonzero(taken)
 
 
-def fuse(fusers: tuple[Fuser, ...], trials: RawScores) -> np.ndarray:
-    """As `Fuser.apply`, with 0 where there is no evidence."""
-    llr = np.zeros((3, len(trials)))
+def fuse(fusers: tuple[Fuser, ...], trials: RawScores, speakers: int) -> np.ndarray:
+    """As `Fuser.apply`, with NaN where no fuser has scores."""
+    llr = np.full((4, len(trials)), np.nan)
     for fuser, numbers in assigned(fusers, trials):
-        llr[:, numbers] = fuser.apply(take(trials, numbers))
+        llr[:, numbers] = fuser.apply(take(trials, numbers), speakers)
     return llr

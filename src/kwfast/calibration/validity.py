@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kwfast.calibration.fusers import Key
+from kwfast.calibration.key import Key
+from kwfast.calibration.reasons import Reason
 from kwfast.scoring.trials import RawScores
 from kwfast.store import schema
 
@@ -33,8 +34,8 @@ _USUAL_MISMATCH = 0.98  # a quantile of the target trials
 # Trust falls fast past the usual mismatch, until no score is confident; then slowly, as the cause may be the voice.
 _MISMATCH_RATIOS, _MISMATCH_TRUST = (0.85, 1.1, 2.0, 4.0), (1.0, 0.3, 0.15, 0.0)
 _SETTLED_SECONDS = 3.0  # of speech, at which a profile's own noise equals the differences between sides
-_LEAST_TRUST = 0.02  # no evidence to speak of, but the trials keep their order
-_MENTIONED = 0.98  # trust, under which a result says why
+_MENTIONED = 0.5  # trust, under which a trial has no evidence
+_REASONS = {"seconds": Reason.TOO_SHORT, "variety": Reason.NOT_SPEECH, "tonality": Reason.NOT_SPEECH}
 
 
 @schema.stored(schema.LIMIT)
@@ -80,10 +81,15 @@ class ValidityRange:
                 mismatch[name] = max(float(np.quantile(seen, _USUAL_MISMATCH)), 1) * widening
         return cls(tuple(limits), mismatch)
 
-    def trust(self, raw: RawScores) -> np.ndarray:
-        """What is left (T,) of each trial's llr."""
-        singly = [limit.trust(quality[limit.measure]) for quality in _sides(raw).values() for limit in self.limits]
-        return np.min([*singly, self._trust_in_pair(raw)], axis=0).clip(min=_LEAST_TRUST)
+    def reasons(self, raw: RawScores) -> np.ndarray:
+        """(T,) objects: why each trial is outside the range, or None."""
+        reasons = np.full(len(raw), None)
+        reasons[self._trust_in_pair(raw) < _MENTIONED] = Reason.UNFAMILIAR_AUDIO
+        for quality in _sides(raw).values():
+            for limit in reversed(self.limits):
+                reason = _REASONS.get(limit.measure, Reason.UNFAMILIAR_AUDIO)
+                reasons[limit.trust(quality[limit.measure]) < _MENTIONED] = reason
+        return reasons
 
     def _trust_in_pair(self, raw: RawScores) -> np.ndarray:
         shared = _shared_mismatch(raw)

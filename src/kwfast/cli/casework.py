@@ -149,14 +149,22 @@ def verify(
 
 def _print_result(result: "Result", decision: dict[str, Any], all_words: bool) -> None:
     low, high = result.interval
-    echo(
-        f"llr {result.llr:+.2f} (natural log; 95% interval {low:+.2f} to {high:+.2f}); log10 LR {result.log10_lr:+.2f}"
-    )
+    if not result.usable:
+        echo(f"No evidence ({result.reason}): the llr is 0")
+    elif result.qualifier:
+        end = f"from {low:+.2f} up" if result.qualifier == "at least" else f"from {high:+.2f} down"
+        terms = f"natural log; calibration can support no more; 95% interval {end}"
+        echo(f"llr {result.llr:+.2f} {result.qualifier} ({terms}); log10 LR {result.log10_lr:+.2f} {result.qualifier}")
+    else:
+        terms = f"natural log; 95% interval {low:+.2f} to {high:+.2f}"
+        echo(f"llr {result.llr:+.2f} ({terms}); log10 LR {result.log10_lr:+.2f}")
     echo(f"Speech used: {result.enrolled_seconds:.1f} s enrolled, {result.test_seconds:.1f} s tested")
     if decision:
         echo("Decision: {decision}, at p_target {p_target:g}, c_miss {c_miss:g}, c_fa {c_fa:g}".format(**decision))
     for warning in result.warnings:
         echo(f"Warning: {warning}")
+    if not result.usable:
+        return
     shown, others = result.evidence, []
     if not all_words and len(shown) > 2 * _SHOWN_WORDS:
         ranked = sorted(shown, key=lambda word: -word.share)
@@ -197,7 +205,7 @@ def identify(
         return
     for path, answer in zip(recordings, answers, strict=True):
         terms = f"threshold {answer.threshold:+.2f}, for false alarms on {false_alarm_rate:g} of calls"
-        echo(f"{path}: {answer.name or 'none of them'} ({terms})")
+        echo(f"{path}: {answer.name or ('none of them' if answer.usable else 'no evidence')} ({terms})")
         print_table([[f"  {name}", f"{llr:+.2f}"] for name, llr in answer.candidates])
         for warning in answer.warnings:
             echo(f"  Warning: {warning}")

@@ -1,5 +1,6 @@
 """The commands that work through a corpus."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -110,7 +111,7 @@ def tune(
 
 def calibrate(
     model: Model,
-    corpus: Annotated[Path, typer.Argument(help="The reference population: a corpus's background and dev sides.")],
+    corpus: Annotated[Path, typer.Argument(help="The reference population: every side with a speaker.")],
     out: Annotated[
         Path | None, typer.Option(help="The folder for the new model and its report.", show_default="beside MODEL")
     ] = None,
@@ -124,13 +125,18 @@ def calibrate(
         raise kwfast.InputError("would be overwritten; choose another --out", model)
     with _job(threads, None, skip_bad) as job:
         refitted = kwfast.calibrate(kwfast.load(model, parts=pairs(vectors, "--vectors")), corpus, out, **job)
-    echo(f"Calibrated on {refitted.description['Calibration']}.\nWrote {out / 'model.h5'} and {out / 'report.html'}")
+    echo(f"Calibrated on {refitted.description['Calibration']}, and wrote {out / 'model.h5'}")
+    _print_results(json.loads((out / "metrics.json").read_bytes()), out)
 
 
 def _print_results(metrics: dict[str, Any], out: Path) -> None:
     rows = [["condition", "trials", "EER %", "minDCF", "actDCF", "Cllr", "minCllr"]]
+    warnings = list(metrics["cautions"])
     for condition, sets in metrics["conditions"].items():
         for name, found in sets.items():
+            for code, unusable in found["unusable"].items():
+                count = f"{unusable['trials']:,} of {found['trials']:,} trials"
+                warnings.append(f"{count} in {condition} {name} have no evidence ({code}): {unusable['advice']}")
             held_out = "llr_out_of_fold" in found
             rows.append([f"{condition} {name}{', out of fold' * held_out}", f"{found['trials']:,}"])
             if llr := found.get("llr_out_of_fold" if held_out else "llr"):
@@ -141,6 +147,8 @@ def _print_results(metrics: dict[str, Any], out: Path) -> None:
     if len(rows) > 1:
         print_table(rows)
         echo(f"\n{metrics['costs']['dcf']}.")
+    for warning in warnings:
+        echo(f"Warning: {warning}")
     for condition, name in metrics["condition_models"].items():
         echo(f"The condition {condition!r} was scored by a model of its own, {out / name}")
     echo(f"The report is {out / 'report.html'}")

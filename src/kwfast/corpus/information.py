@@ -12,12 +12,18 @@ _SPELLINGS = {
     "channel_type": {"telephone": "tel", "phone": "tel", "phn": "tel", "microphone": "mic"},
     "language": {},
 }
-_ENGLISH = {"", "en", "eng", "english", "use"}  # NIST's keys write USE for native US English
+_ENGLISH = {"en", "eng", "english", "use"}  # NIST's keys write USE for native US English
+
+
+def language_of(information: Mapping[str, str]) -> str:
+    """A side's language without its region, and `en` for any spelling of English; empty if unknown."""
+    language = information.get("language", "").lower().replace("_", "-").partition("-")[0]
+    return "en" if language in _ENGLISH else language
 
 
 def is_english(information: Mapping[str, str]) -> bool:
-    """Whether a side is in English (`en`, `eng`, `en-GB`, ...). One with no language counts as English."""
-    return information.get("language", "").lower().replace("_", "-").partition("-")[0] in _ENGLISH
+    """One with no language counts as English."""
+    return language_of(information) in ("", "en")
 
 
 def check_not_misspelt(information: Iterable[str], arguments: Iterable[str]) -> None:

@@ -30,7 +30,7 @@ class Section:
     set: str
     trials: pl.DataFrame
     systems: tuple[str, ...]
-    note: str = ""
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

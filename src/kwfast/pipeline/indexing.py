@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kwfast.api.model import Model
+from kwfast.pipeline.folder import WorkFolder
 from kwfast.pipeline.job import Job
 from kwfast.pipeline.sampling import Item
 from kwfast.pipeline.statistics_store import StatisticsStore
@@ -27,14 +28,28 @@ def index_folder(job: Job, model: Model, stores: Sequence[StatisticsStore], writ
     job.folder.stages.keep_only(job.stages_used)
 
 
-def _sides(job: Job, stores: Sequence[StatisticsStore]) -> dict[str, IndexedSide]:
-    keys, models = defaultdict(set), defaultdict(set)
-    for store in stores:
-        for item, key in store.keys.items():
-            keys[item.id].add(key)
+def index_scores(job: Job, folder: WorkFolder, model: Model, written: list[Path]) -> None:
+    """Of a folder that has scores and no statistics, so that `forget` knows whose they are."""
+    models = _models(job)
+    sides = {id: IndexedSide(entry.speaker, "", [], [], [id, *models[id]]) for id, entry in job.corpus.entries.items()}
+    outputs = sorted(path.relative_to(folder.path).as_posix() for path in written)
+    write_index(folder.store, Index(model.identity, sides, {}, {}, [], outputs))
+
+
+def _models(job: Job) -> dict[str, set[str]]:
+    """The enrolments that each side is in."""
+    models = defaultdict(set)
     for protocol in (protocol for sets in job.corpus.conditions.values() for protocol in sets.values()):
         for name, id in protocol.enrolment_pairs().iter_rows():
             models[id].add(name)
+    return models
+
+
+def _sides(job: Job, stores: Sequence[StatisticsStore]) -> dict[str, IndexedSide]:
+    keys, models = defaultdict(set), _models(job)
+    for store in stores:
+        for item, key in store.keys.items():
+            keys[item.id].add(key)
     cached, sides = {store.front_ends for store in stores if store.front_ends.rate}, {}
     for id, entry in job.corpus.entries.items():
         if id in job.skipped:

@@ -1,6 +1,7 @@
 """What a job leaves for its user: score tables, submissions, metrics and the report."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -12,6 +13,7 @@ import polars as pl
 
 from kwfast import __version__
 from kwfast.api.model import Model
+from kwfast.calibration.reasons import ADVICE, Reason
 from kwfast.evaluation.breakdown import SPEAKER_COLUMNS, assess
 from kwfast.evaluation.metrics import SRE08_COSTS
 from kwfast.evaluation.report import KeywordRow, Section, write_report
@@ -20,7 +22,7 @@ from kwfast.formats.scores import write_scores
 from kwfast.formats.tables import write_table
 from kwfast.pipeline.folder import METRICS, REPORT, SKIPPED, WorkFolder
 from kwfast.pipeline.job import Job
-from kwfast.pipeline.sections import FUSION, IS_SKIPPED, OUT_OF_FOLD, OUT_OF_FOLD_NOTE
+from kwfast.pipeline.sections import FUSION, IS_SKIPPED, OUT_OF_FOLD, OUT_OF_FOLD_NOTE, REASON
 from kwfast.recipes.settings import Recipe
 from kwfast.store.index import INDEX
 from kwfast.store.ownership import check_replaceable
@@ -57,7 +59,8 @@ class Outputs:
         self, model: Model, sections: list[Section], keywords: Sequence[KeywordRow] = (), overridden: Sequence[str] = ()
     ) -> dict[str, Any]:
         """Returns the metrics. `overridden` names the conditions that have models of their own."""
-        sections = sorted(sections, key=lambda section: (list(self.recipes).index(section.condition), section.set))
+        order = {condition: place for place, condition in enumerate(self.recipes)}
+        sections = sorted(sections, key=lambda section: (order.get(section.condition, len(order)), section.set))
         metrics: dict[str, Any] = {
             "version": __version__,
             "model": model.identity,
@@ -66,19 +69,20 @@ class Outputs:
             "keywords": model.keywords,
             "costs": asdict(SRE08_COSTS) | {"dcf": SRE08_COSTS.convention},
             "skipped_sides": len(self.job.skipped),
+            "cautions": list(model.cautions.values()),
             "conditions": {},
         }
         for section in sections:
             with self.writing(f"scores/{file_name(section.condition, section.set, 'tsv')}") as path:
                 write_scores(path, section.trials.select("model", "side", "llr", *section.systems))
-            self._write_fusions(section)
+            self._write_fusions(model, section)
             metrics["conditions"].setdefault(section.condition, {})[section.set] = _metrics(section)
         with self.writing(METRICS) as path:
             path.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-        self.write_report(model, [_as_reported(section) for section in sections if len(section.trials)], keywords)
+        self._write_report(model, [_as_reported(section) for section in sections if len(section.trials)], keywords)
         return metrics
 
-    def write_report(self, model: Model, sections: list[Section], keywords: Sequence[KeywordRow]) -> None:
+    def _write_report(self, model: Model, sections: list[Section], keywords: Sequence[KeywordRow]) -> None:
         """Also lists the skipped sides, and deletes earlier score files that were not written again."""
         skipped, facts = self.job.skipped, model.description
         if skipped:
@@ -98,7 +102,7 @@ class Outputs:
         for path in set(self.folder.path.glob("model.*.h5")) - set(paths):
             self.ledger.remove(path)
 
-    def _write_fusions(self, section: Section) -> None:
+    def _write_fusions(self, model: Model, section: Section) -> None:
         """Each named fusion as a table of scores and, where trials have what NIST's format needs, as a submission."""
         columns = {name.removeprefix(FUSION): name for name in section.trials.columns if name.startswith(FUSION)}
         if not columns:
@@ -114,7 +118,7 @@ class Outputs:
             self.job.workers.say(f"No submissions for {section.condition} {section.set}: {needs}")
             return
         for name, column in columns.items():
-            train, test = self.recipes[section.condition].fusions[name].nist
+            train, test = self.recipes.get(section.condition, model.recipe).fusions[name].nist
             own = trials.select("model", "side", sex="gender", llr=column)
             with self.writing(f"fusions/{stem}.{file_name(name)}.txt") as path:
                 write_submission(path, own, train_condition=train, test_condition=test, threshold=SRE08_COSTS.threshold)
@@ -122,6 +126,9 @@ class Outputs:
 
 def _metrics(section: Section) -> dict[str, Any]:
     record: dict[str, Any] = {"trials": len(section.trials), "skipped_trials": section.trials[IS_SKIPPED].sum()}
+    reasons = _unusable(section)
+    record["unusable_trials"] = sum(reasons.values())
+    record["unusable"] = {code: {"trials": count, "advice": ADVICE[Reason(code)]} for code, count in reasons.items()}
     labelled = section.trials.drop_nulls("is_target")
     if labelled["is_target"].n_unique() == 2:
         fused = [name for name in ("llr", OUT_OF_FOLD) if name in labelled.columns]
@@ -131,7 +138,15 @@ def _metrics(section: Section) -> dict[str, Any]:
     return record
 
 
+def _unusable(section: Section) -> dict[str, int]:
+    return dict(Counter(section.trials[REASON].drop_nulls()).most_common())
+
+
 def _as_reported(section: Section) -> Section:
+    notes = [
+        f"{n:,} trials have no evidence, and an llr of 0: {ADVICE[Reason(code)]}."
+        for code, n in _unusable(section).items()
+    ]
     if OUT_OF_FOLD not in section.trials.columns:
-        return section
-    return replace(section, trials=section.trials.with_columns(llr=OUT_OF_FOLD), note=OUT_OF_FOLD_NOTE)
+        return replace(section, notes=notes)
+    return replace(section, trials=section.trials.with_columns(llr=OUT_OF_FOLD), notes=[OUT_OF_FOLD_NOTE, *notes])

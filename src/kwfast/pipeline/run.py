@@ -94,15 +94,15 @@ def _score_conditions(
 ) -> list[Section]:
     """Calibration has scored the dev lists already, and can say how they do out of fold."""
     job, key = prepared.store.job, key_of(prepared.lists)
-    done = {name: number for number, name in enumerate(prepared.plan.protocols) if name in conditions}
-    wanted = [(name, s) for name in conditions for s in job.corpus.conditions[name] if s != "dev" or name not in done]
+    done = {name: number for number, name in enumerate(prepared.plan.protocols) if name[0] in conditions}
+    wanted = [(name, each) for name in conditions for each in job.corpus.conditions[name] if (name, each) not in done]
     fold = partial(model.calibration.out_of_fold, model.recipe, raw, key)
     with job.workers.meanwhile(fold if done else lambda: None) as folding:
         sections = list(_score(prepared.store, model, wanted, columns))
     for name, number in done.items():
         trials, held_out = np.flatnonzero(key.lists == number), folding.result()
         own, llr = take(raw, trials), None if held_out is None else held_out[trials]
-        sections.append(scored_section(job.corpus, name, "dev", prepared.lists[number], model, own, columns, llr))
+        sections.append(scored_section(job.corpus, name, prepared.lists[number], model, own, columns, llr))
     return sections
 
 
@@ -110,9 +110,11 @@ def _score(
     store: StatisticsStore, model: Model, wanted: list[tuple[str, str]], columns: tuple[str, ...]
 ) -> Iterator[Section]:
     corpus, skipped = store.job.corpus, store.job.skipped
-    lists = [TrialList.of(corpus.entries, corpus.conditions[name][s].without(skipped)) for name, s in wanted]
+    lists = [
+        TrialList.of(corpus.entries, corpus.conditions[name][s].without(skipped), given=True) for name, s in wanted
+    ]
     raw = score_lists(store, model, lists) if any(len(trials.tests) for trials in lists) else None
     ends = np.cumsum([len(trials.tests) for trials in lists])
-    for (name, set_name), trials, end in zip(wanted, lists, ends, strict=True):
+    for name, trials, end in zip(wanted, lists, ends, strict=True):
         own = raw and take(raw, range(end - len(trials.tests), end))
-        yield scored_section(corpus, name, set_name, trials, model, own, columns)
+        yield scored_section(corpus, name, trials, model, own, columns)

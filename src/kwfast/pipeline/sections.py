@@ -14,13 +14,16 @@ from kwfast.scoring.trials import RawScores
 
 OUT_OF_FOLD = "llr_out_of_fold"
 OUT_OF_FOLD_NOTE = "The llr is out of fold: each trial is fused and calibrated without its speakers."
-IS_SKIPPED, FUSION = "is skipped", "fusion "  # a column, and the start of others; no system's name has a space
+IS_SKIPPED, REASON, FUSION = (
+    "is skipped",
+    "no evidence",
+    "fusion ",
+)  # two columns, and the start of others; no system's name has a space
 
 
 def scored_section(
     corpus: Corpus,
-    condition: str,
-    set_name: str,
+    name: tuple[str, str],
     listed: TrialList,
     model: Model,
     raw: RawScores | None,
@@ -28,7 +31,7 @@ def scored_section(
     out_of_fold: np.ndarray | None = None,
 ) -> Section:
     """Every trial of a condition and set. Those of skipped sides have empty cells and an llr of 0."""
-    protocol, count = corpus.conditions[condition][set_name], len(listed.tests)
+    protocol, count = corpus.conditions[name[0]][name[1]] if listed.given else listed.protocol, len(listed.tests)
     numbered = listed.protocol.trials.select("model", "side", row=pl.int_range(count))
     rows = protocol.trials.join(numbered, on=["model", "side"], how="left", maintain_order="left")["row"]
 
@@ -40,13 +43,15 @@ def scored_section(
         )
 
     scores, columns = model.calibration.columns(raw) if raw else {}, {IS_SKIPPED: rows.is_null()}
-    for name in model.recipe.fusions:
-        llr = cells(model.calibration.llr(raw, name) if raw else None).fill_null(0)
-        columns[name if name == "llr" else FUSION + name] = llr
-    columns |= {name: cells(scores.get(name)) for name in systems}
+    for fusion in model.recipe.fusions:
+        answers = model.calibration.answers(raw, fusion) if raw else None
+        columns[fusion if fusion == "llr" else FUSION + fusion] = cells(answers.llr if answers else None).fill_null(0)
+        if fusion == "llr":
+            columns[REASON] = pl.Series(answers.reasons.tolist() if answers else [], dtype=pl.String).gather(rows)
+    columns |= {system: cells(scores.get(system)) for system in systems}
     if out_of_fold is not None:
         columns[OUT_OF_FOLD] = cells(out_of_fold).fill_null(0)
-    return Section(condition, set_name, with_side_information(corpus, protocol).with_columns(**columns), systems)
+    return Section(*name, with_side_information(corpus, protocol).with_columns(**columns), systems)
 
 
 def with_side_information(corpus: Corpus, protocol: Protocol) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from kwfast.backend.back_end import BackEnd, TrainingRule
 from kwfast.backend.kernels import Kernel, gram
 from kwfast.backend.nap import nuisance_coefficients, nuisance_directions
 from kwfast.backend.rank import RankTable
+from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError
 from kwfast.extractors.statistics import QUALITY, Statistics
 from kwfast.extractors.ubm import Ubm
@@ -24,6 +25,7 @@ from kwfast.scoring.likelihood import LikelihoodScorer
 from kwfast.scoring.mismatch import DomainMismatch
 from kwfast.scoring.scorer import Models, Scorer, Vectors
 from kwfast.scoring.shared_audio import KnownAudio
+from kwfast.scoring.side_information import values_seen
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.vectors import VectorScorer, joined_views, system_vectors
 from kwfast.store.ragged import Ragged, join
@@ -32,13 +34,14 @@ _MOST_CORANK = 80
 _SIDES_A_DIRECTION = 12  # of NAP, beyond each speaker's first
 
 
-def train_systems(store: StatisticsStore, background: BackgroundSample) -> Systems:
+def train_systems(store: StatisticsStore, background: BackgroundSample, calibrated_on: Sequence[Entry]) -> Systems:
     recipe, usable = background.recipe, store.job.usable
     scorers = {name: _scorer(store, background, name) for name in dict.fromkeys(recipe.scorer_names.values())}
     cohorts, known = train_cohorts(store, background, scorers), known_audio(store, usable(background.kept()))
     real = store.read(usable(item for item in background.measured() if item.warp == 1), [QUALITY])
     mismatch = {name: DomainMismatch.fit(profiles) for name, profiles in real.profiles.items()}
-    return Systems(recipe, store.front_ends, store.extractors, scorers, cohorts, known, mismatch)
+    seen = values_seen(recipe.information_columns, (entry.side.information for entry in calibrated_on))
+    return Systems(recipe, store.front_ends, store.extractors, scorers, cohorts, known, mismatch, seen)
 
 
 def train_cohorts(
@@ -90,7 +93,11 @@ def _scorer(store: StatisticsStore, background: BackgroundSample, name: str) -> 
         raise InputError(f"the system {name!r} needs background sides as impostors, and none has that use")
     naps = [job.usable(items) for items in background.nap(system)]
     sides = [store.signature(system.units, items) for items in (impostors, *naps)]
-    inputs = (structs.replace(system, norm="none"), sides, [[item.speaker for item in items] for items in naps])
+    inputs = (
+        structs.replace(system, norm="none"),
+        sides,
+        [[item.speaker for item in items] for items in (impostors, *naps)],
+    )
     with job.workers.large_products():
         fitted = job.stage(VectorScorer, inputs, partial(_vector_scorer, store, name, system, impostors, naps))
     return replace(fitted, system=system)
@@ -134,7 +141,8 @@ def _vector_scorer(
             back_ends.append(BackEnd.fit(rule, directions, impostors.values[:, columns], usable, products))
         del vectors  # before the next NAP's are made
     bounds = tuple((columns.start, columns.stop) for columns in parts)
-    return VectorScorer(system, ranks, impostors.values, _digests(items), bounds, tuple(back_ends))
+    voices = np.unique([item.speaker or item.id for item in items], return_inverse=True)[1]
+    return VectorScorer(system, ranks, impostors.values, _digests(items), voices, bounds, tuple(back_ends))
 
 
 def _nap_vectors(

@@ -11,20 +11,21 @@ from kwfast import __version__
 from kwfast.acoustic.units import FEWEST_TOKENS
 from kwfast.api.model import Model, speaker_mark
 from kwfast.calibration.calibration import Calibration
-from kwfast.calibration.fusers import Key
+from kwfast.calibration.key import FEWEST_SPEAKERS, Key
 from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError
 from kwfast.extractors.background import Background
 from kwfast.extractors.base import Extractor
 from kwfast.extractors.front_ends import FrontEnds
 from kwfast.formats.text import PathLike
+from kwfast.pipeline.calibration_plan import CalibrationPlan
 from kwfast.pipeline.intake import check_classes, check_sides, choose_front_ends, for_features, with_units
 from kwfast.pipeline.job import CorpusLike, Job, JobOptions, start_job
 from kwfast.pipeline.sampling import BackgroundSample, items_of
 from kwfast.pipeline.scoring import score_lists
 from kwfast.pipeline.statistics_store import StatisticsStore
 from kwfast.pipeline.system_training import train_systems
-from kwfast.pipeline.trial_lists import CalibrationPlan, TrialList, key_of
+from kwfast.pipeline.trial_lists import TrialList, key_of
 from kwfast.recipes.files import Parts, RecipeLike, for_condition, load_recipe, recipe_parts
 from kwfast.recipes.settings import Recipe
 from kwfast.scoring.trials import RawScores
@@ -135,12 +136,12 @@ def _fit_extractors(job: Job, recipe: Recipe, front_ends: FrontEnds, background:
 def train_model(prepared: Prepared) -> tuple[Model, RawScores]:
     """The model, and the scores of its calibration trials, one list after another."""
     store, plan, recipe = prepared.store, prepared.plan, prepared.sample.recipe
-    systems = train_systems(store, prepared.sample)
+    systems = train_systems(store, prepared.sample, plan.dev)
     raw, key = score_lists(store, systems, prepared.lists), key_of(prepared.lists)
     store.job.workers.say(f"Calibrating on {key.target_speakers} speakers")
     calibration, entries = Calibration.fit(recipe, raw, key), [*plan.background, *plan.held_out]
     if plan.held_out:  # calibration is done with them, and a back end gains from more speakers
-        systems = train_systems(store, BackgroundSample(recipe, entries))
+        systems = train_systems(store, BackgroundSample(recipe, entries), plan.dev)
     used, front_ends = store.job.usable(entries), store.front_ends
     notes = {
         "Trained by": f"kwfast {__version__}",
@@ -153,11 +154,17 @@ def train_model(prepared: Prepared) -> tuple[Model, RawScores]:
         "Calibration": describe_calibration(key, "held-out background" if plan.held_out else "dev"),
     }
     marks = (speaker_mark(entry.speaker) for entry in entries if entry.speaker)
-    return Model.of(systems, calibration, notes | prepared.notes, marks), raw
+    return Model.of(systems, calibration, notes | prepared.notes, session_cautions(key), marks), raw
 
 
 def describe_calibration(key: Key, whose: str) -> str:
     return f"{np.count_nonzero(key.whole):,} trials of {key.target_speakers} {whose} speakers"
+
+
+def session_cautions(key: Key) -> dict[str, str]:
+    cause = f"calibration had fewer than {FEWEST_SPEAKERS} speakers in several sessions"
+    weak = f"{cause}, so evidence against a match is held weak; calibrate on more"
+    return {} if key.spans_sessions or not key.same_session.any() else {"Sessions": weak}
 
 
 def _replaced_keywords(extractors: dict[str, Extractor], recipe: Recipe) -> dict[str, str]:

@@ -93,7 +93,7 @@ def _cost(prepared: Prepared, system: System) -> float:
     """The mean minCllr over the lists of whole sides. Keywords' SVMs are judged by the mean of their scores."""
     recipe = structs.replace(prepared.sample.recipe, systems={"tuned": system}, fusions={})
     lists = [trials for trials in prepared.lists if trials.is_whole and len(trials.tests)]
-    systems, key = train_systems(prepared.store, replace(prepared.sample, recipe=recipe)), key_of(lists)
+    systems, key = train_systems(prepared.store, replace(prepared.sample, recipe=recipe), []), key_of(lists)
     parts = score_lists(prepared.store, systems, lists).scores["tuned"]
     scores = Combiner.fit("linear", parts, key.is_target).apply(parts)
     mixed = [own for own in (key.lists == n for n in range(len(lists))) if np.ptp(key.is_target[own].astype(int))]

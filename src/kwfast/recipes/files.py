@@ -174,5 +174,7 @@ def _check_system(name: str, system: System, recipe: Recipe) -> None:
         raise InputError(f"systems.{name}: a likelihood scorer takes one set of HMMs with one front end, and no NAP")
     if system.combiner and (not (lone and lone.splits_by_keyword) or system.scorer == "likelihood"):
         raise InputError(f"systems.{name}.combiner: needs one set of keyword units with one front end, and an SVM")
+    if system.leave_out_own_voice and system.combiner:
+        raise InputError(f"systems.{name}.leave_out_own_voice: one keyword is too little to tell a voice by")
     if system.kernel != "linear" and system.scorer != "svm":
         raise InputError(f'systems.{name}.kernel: only scorer = "svm" has a kernel')

@@ -35,6 +35,7 @@ class System(Struct, frozen=True, kw_only=True, omit_defaults=True):
     top: Annotated[int, Meta(ge=1, le=8192)] = 5
     norm: Literal["none", "z", "t", "s"] = "none"
     english_only: bool = False
+    leave_out_own_voice: bool = False  # among the impostors and the cohort, under whatever id
 
 
 class Fusion(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -70,6 +71,12 @@ class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Each system's scorer. Systems that differ only in their combiner share the first one's."""
         alike = {name: replace(system, combiner=system.combiner and "linear") for name, system in self.systems.items()}
         return {name: next(first for first in alike if alike[first] == alike[name]) for name in alike}
+
+    @property
+    def information_columns(self) -> list[str]:
+        """The side information that calibration may use."""
+        own = (name for fusion in self.fusions.values() if isinstance(fusion.classes, tuple) for name in fusion.classes)
+        return list(dict.fromkeys(["gender", "channel_type", "language", *own]))
 
     def extractors_of(self, system: str) -> list[type[Extractor]]:
         return [self.units[name].extractor for name in self.systems[system].units]

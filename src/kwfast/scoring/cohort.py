@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kwfast.scoring.own_voice import stands_out
 from kwfast.scoring.scorer import Models, Scorer, TokenFrames, Vectors
 from kwfast.store import schema
 
@@ -49,6 +50,8 @@ class Cohort:
             biased = trained_on | scorer.trained_against(self.models, digests)
             # In a small background every impostor supports most SVMs, and leaving those out would leave no cohort.
             row[biased if 2 * biased.sum() < len(biased) else trained_on] = np.nan
+        if scorer.system.leave_out_own_voice:
+            scores[stands_out(scores)] = np.nan
         return _norm(scores)
 
 

@@ -16,8 +16,6 @@ from kwfast.scoring.systems import Systems
 from kwfast.store import schema
 from kwfast.store.ragged import Ragged, merged, take
 
-_PAPER_COLUMNS = ("gender", "channel_type", "language")
-
 
 @schema.stored(schema.ENROLMENTS)
 class Enrolments:
@@ -72,8 +70,7 @@ class Enrolments:
 def enrolment_sides(systems: Systems, statistics: Statistics) -> Enrolments:
     """An untrained member for each side."""
     vectors = {name: scorer.vectors(statistics) for name, scorer in systems.scorers.items()}
-    schemes = [fusion.classes for fusion in systems.recipe.fusions.values()]
-    columns = [*_PAPER_COLUMNS, *(name for scheme in schemes if isinstance(scheme, tuple) for name in scheme)]
+    columns = systems.recipe.information_columns
     information = [
         json.dumps({name: side[name] for name in columns if name in side}) for side in statistics.information
     ]
@@ -96,8 +93,10 @@ def grouped(systems: Systems, sides: Enrolments, groups: Sequence[Sequence[int]]
 def trained(
     systems: Systems, speakers: Enrolments, without: Sequence[str] = (), delegate: Delegate = call_here
 ) -> Enrolments:
-    """With each speaker's models. Their own recordings, and those in `without`, are left out of the impostors."""
+    """With each speaker's models. Their own recordings and voice, and `without`, are left out of the impostors."""
     left_out = [np.array([*speakers.recordings[speaker], *without]) for speaker in range(len(speakers))]
+    for name, scorer in systems.scorers.items():
+        left_out = list(map(np.append, left_out, scorer.own_voice(speakers.vectors[name], speakers.present[name])))
     models, z_norms = {}, {}
     for name, scorer in systems.scorers.items():
         models[name] = scorer.train(speakers.vectors[name], speakers.present[name], left_out, delegate)

@@ -60,6 +60,10 @@ class Scorer(schema.Family, ABC):
         Where scores are products with a model's row, `pulls` holds what T-norm subtracts from each scaled row.
         """
 
+    def own_voice(self, vectors: Ragged, present: Ragged) -> list[np.ndarray]:
+        """For each speaker, the digests of the impostors' recordings that are evidently of their voice."""
+        return [np.zeros(0, np.str_)] * len(vectors)
+
     def by_channel(self, scores: np.ndarray, telephone: np.ndarray) -> np.ndarray:
         """Each trial's (T, parts) scores, from the back ends for its channels."""
         return scores

@@ -21,3 +21,4 @@ class Systems:
     cohorts: dict[str, Cohort]  # for each scorer
     known_audio: KnownAudio
     mismatch: dict[str, DomainMismatch]  # for each channel profile
+    side_information: dict[str, list[str]]  # the values that calibration saw, in each column that it uses

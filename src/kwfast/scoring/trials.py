@@ -11,6 +11,7 @@ from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.scoring.cohort import normalised
 from kwfast.scoring.enrolment import Enrolments, trained
 from kwfast.scoring.shared_audio import shared_cuts
+from kwfast.scoring.side_information import other_language
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.trial_classes import trial_classes
 from kwfast.store.ragged import join, take
@@ -54,7 +55,7 @@ class Trials:
 
     def score(self, systems: Systems) -> RawScores:
         information, information_number = self.enrolments.distinct_information
-        enrolled, profiles = self.enrolments.mean_quality, self.tests.profiles
+        enrolled, profiles, seen = self.enrolments.mean_quality, self.tests.profiles, systems.side_information
         raw = RawScores(
             self.numbers,
             {},
@@ -73,6 +74,8 @@ class Trials:
             },
             np.full(len(self.numbers), self.shared_seconds, np.float32),
         )
+        raw.test["other language"] = other_language(seen, ([side] for side in self.tests.information))[self.sides]
+        raw.enrolled["other language"] = other_language(seen, information)[information_number[self.targets]]
         english = (raw.test["english"] == 1) & (raw.enrolled["english"] == 1)
         for name, scorer in systems.scorers.items():
             tests = scorer.tests(self.tests)

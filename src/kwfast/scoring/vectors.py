@@ -12,6 +12,7 @@ from kwfast.backend.kernels import squared_lengths
 from kwfast.backend.rank import RankTable
 from kwfast.extractors.statistics import Statistics
 from kwfast.recipes.settings import System
+from kwfast.scoring.own_voice import stands_out
 from kwfast.scoring.scorer import Models, Scorer, Vectors
 from kwfast.store import schema
 from kwfast.store.ragged import Ragged
@@ -53,6 +54,7 @@ class VectorScorer(Scorer):
     ranks: RankTable | None
     impostors: np.ndarray  # (N, D)
     impostor_digests: np.ndarray  # (N,) of their recordings
+    voices: np.ndarray | None  # (N,) a number for each impostor's speaker; None in format version 1
     parts: tuple[tuple[int, int], ...]  # the first and last-plus-one column of each
     back_ends: tuple[BackEnd, ...]
 
@@ -91,6 +93,17 @@ class VectorScorer(Scorer):
             found = back_end.score(models[number], projected, self.impostors[:, columns], targets, sides)
             scores[:, number] = np.where(tests.present[sides, part], found, np.nan)
         return scores
+
+    def own_voice(self, vectors: Ragged, present: Ragged) -> list[np.ndarray]:
+        if not self.system.leave_out_own_voice or self.voices is None:
+            return super().own_voice(vectors, present)
+        back_end, has = self.back_ends[0], present.values[:, :1]
+        means = np.add.reduceat(back_end.project(vectors.values)[0] * has, vectors.offsets[:-1])
+        voices = np.unique(self.voices[back_end.usable], return_inverse=True)[1]
+        members = (voices[:, None] == np.arange(voices.max(initial=0) + 1)).astype(np.float32)
+        products = (means @ self.impostors.T)[:, back_end.usable] * back_end.scales
+        alike = stands_out(products @ members / members.sum(axis=0))
+        return [self.impostor_digests[back_end.usable[row[voices]]] for row in alike]
 
     def by_channel(self, scores: np.ndarray, telephone: np.ndarray) -> np.ndarray:
         return np.where(telephone[:, None], scores[:, -len(self.parts) :], scores[:, : len(self.parts)])

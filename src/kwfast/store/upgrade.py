@@ -9,6 +9,12 @@ from kwfast.store.schema import LIST_FILE, MODEL_FILE
 
 Tree = dict[str, Any]
 
+_VERSION_1_MEASURES = ["sides", "enrolled seconds", "test seconds", "tel-mic", "mic-mic", "lower snr", "snr difference"]
+_VERSION_1_CAUTION = (
+    "this model was trained by kwfast 0.1.0, on undamaged audio alone, and can accept strangers who share a codec or "
+    "a noise; train it again"
+)
+
 
 def upgraded(tree: Tree, kind: str, version: int) -> Tree:
     for upgrade in (_from_version_1,)[version - 1 :]:
@@ -27,6 +33,7 @@ def is_version_1_cache_entry(path: Path) -> bool:
 def _from_version_1(tree: Tree, kind: str) -> Tree:
     if kind == MODEL_FILE:
         _upgrade_calibration(tree["calibration"])
+        tree |= {"side_information": {}, "cautions": {"Retrain": _VERSION_1_CAUTION}}
         return _rename(tree | _upgraded_systems(tree["engine"]), listener="front_ends", known="known_audio")
     if kind == LIST_FILE and (enrolments := tree["enrolments"]):
         enrolments |= enrolments["samples"]
@@ -47,7 +54,7 @@ def _upgraded_systems(systems: Tree) -> Tree:
             scorer |= {"kind": "likelihood", "ubm": systems["extractors"][scorer["system"]["units"][0]]}
         else:
             back_ends = [_rename(machine, directions="nap_directions") for machine in scorer["machines"]]
-            scorer |= {"kind": "vectors", "back_ends": back_ends, **scorer["vectoriser"]}
+            scorer |= {"kind": "vectors", "back_ends": back_ends, "voices": None, **scorer["vectoriser"]}
     for cohort in systems["cohorts"].values():
         cohort |= cohort["probes"] or {"vectors": None, "spoken": []}
         _rename(cohort, planes="models", spoken="frames")
@@ -60,7 +67,7 @@ def _upgrade_calibration(calibration: Tree) -> None:
         _rename(limit, fact="measure")
     for fusers in calibration["fusers"].values():
         for fuser in fusers:
-            _rename(fuser, conditioning="qmf")
+            _rename(fuser, conditioning="qmf").update(measures=_VERSION_1_MEASURES, channel_pairs=[0, 1, 2, 3, 4])
 
 
 def _rename(record: Tree, **new_names: str) -> Tree:

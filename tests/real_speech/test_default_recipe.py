@@ -1,55 +1,17 @@
 """The default recipe on part of libri-sides' background and dev sets, where plain systems are confidently wrong."""
 
 import math
-from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
 import kwfast
-from kwfast.corpus.reading import read_corpus
 from kwfast.evaluation.metrics import measure
 from tests.degradations import DEGRADATIONS, RATE, degraded, greeted
-from tests.jobs import remade, scores, words_of
+from tests.jobs import remade, scores, thinned, words_of
 
 THRESHOLD = math.log(9.9)
-
-
-def thinned(corpus, keep):
-    return corpus.without(entry.id for entry in corpus.select() if not keep(entry))
-
-
-@pytest.fixture(scope="module")
-def corpus(shared):
-    whole, seen = read_corpus(shared / "libri-sides"), Counter()
-
-    def among_the_first(entry):
-        seen[key := (entry.speaker, entry.side.information["session"])] += 1
-        return seen[key] <= {"background": 5, "dev": 2, "eval": 0}[entry.set]
-
-    kept = thinned(whole, among_the_first)
-    return kwfast.Corpus(kept.entries, kept.lexicon, {"short": {"dev": kept.conditions["short"]["dev"]}})
-
-
-@pytest.fixture(scope="module")
-def folder(corpus, tmp_path_factory):
-    kwfast.run(corpus, folder := tmp_path_factory.mktemp("libri"))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def model(folder):
-    return kwfast.load(folder / "model.h5")
-
-
-@pytest.fixture(scope="module")
-def voices(corpus):
-    """Each dev speaker's sides."""
-    voices = {}
-    for entry in corpus.select("dev"):
-        voices.setdefault(entry.speaker, []).append(entry.side)
-    return voices
 
 
 @pytest.fixture(scope="module")
