@@ -16,6 +16,7 @@ from kwfast.scoring.trials import RawScores
 from kwfast.store import schema
 from kwfast.store.ragged import take
 
+_STANDARD_ERRORS = 2.3  # cover 95% in simulations; 1.96 falls short, since a few speakers make most of the errors
 # Parts of one call share a channel. Calibrated on those, a true speaker on another day would look like a stranger.
 _OUTLIERS_OF_ONE_SESSION = 0.2
 
@@ -23,11 +24,6 @@ _OUTLIERS_OF_ONE_SESSION = 0.2
 def for_fusion(raw: RawScores, columns: dict[str, np.ndarray], fusion: str) -> RawScores:
     """Trials as fusers take them: with one (T,) column of scores for each system, and one fusion's classes."""
     return replace(raw, scores=columns, classes={"": raw.classes.get(fusion, np.zeros(len(raw), "U1"))})
-
-
-def _student_95(speakers: int) -> float:
-    """About Student's t for a quarter as many degrees of freedom, since a few of the speakers make most errors."""
-    return 1.96 + 11 / speakers
 
 
 def _matrix(columns: dict[str, np.ndarray], names: tuple[str, ...]) -> np.ndarray:
@@ -73,7 +69,7 @@ class Fuser:
             self._quality(trials),
         )
         slopes, offsets = self.qmf.terms(quality)
-        llr, margin = slopes * fused + offsets, _student_95(speakers) * self.qmf.deviations(fused, quality)
+        llr, margin = slopes * fused + offsets, _STANDARD_ERRORS * self.qmf.deviations(fused, quality)
         floor = np.full(len(llr), np.log(self.outliers.share))
         return np.stack(
             [self.outliers.apply(llr), *self.outliers.interval(llr - margin, llr + margin, speakers), floor]
