@@ -55,7 +55,7 @@ def damage(samples: np.ndarray, rate: int, chain: Sequence[str], seed: int | Seq
     """
     _check(chain)
     result = np.array(samples, np.float32)
-    if not result.any():
+    if not chain or not result.any():
         return result
     rng, level = np.random.default_rng(seed), rms(result)
     result /= level

@@ -9,7 +9,7 @@ import numpy as np
 from kwfast.backend.combiners import Combiner
 from kwfast.backend.folds import speaker_folds
 from kwfast.calibration.alarms import AlarmRates
-from kwfast.calibration.fusers import Fuser, fit_fusers, for_fusion, fuse
+from kwfast.calibration.fusers import Fuser, fit_fusers, for_fusion, fuse, uncorrected
 from kwfast.calibration.key import FEWEST_SPEAKERS, Key
 from kwfast.calibration.reasons import Reason
 from kwfast.calibration.validity import ValidityRange
@@ -38,7 +38,7 @@ class Answers:
     llr: np.ndarray
     lowest: np.ndarray  # the ends of the 95% interval
     highest: np.ndarray
-    limited: np.ndarray  # 1 where the llr is at the bound, -1 where it is at the floor, and otherwise 0
+    limited: np.ndarray  # 1 where the llr is at the bound or the guard's ceiling, -1 at the floor, and otherwise 0
     reasons: np.ndarray  # of objects: a `Reason`, or None
 
 
@@ -54,7 +54,8 @@ class Calibration:
     @classmethod
     def fit(cls, recipe: Recipe, raw: RawScores, key: Key) -> Self:
         combiners, columns = _combine(recipe, raw, key)
-        counted = np.flatnonzero(key.counted(raw))
+        validity = ValidityRange.fit(raw, key)
+        counted = np.flatnonzero(key.counted(raw) & (key.whole | validity.is_within(raw)))
         own, fusers = take(key, counted), {}
         for name in recipe.fusions:
             fusers[name] = fit_fusers(recipe, name, take(for_fusion(raw, columns, name), counted), own)
@@ -63,10 +64,12 @@ class Calibration:
                 f"calibration needs scored target and non-target trials of {FEWEST_SPEAKERS} or more speakers; "
                 "add speakers, or check that their sides hold speech and the word times that the recipe needs"
             )
-        llr = np.nan_to_num(fuse(fusers["llr"], for_fusion(raw, columns, "llr"), own.target_speakers)[0])
+        trials = for_fusion(raw, columns, "llr")
+        validity = validity.with_risks(raw, key, uncorrected(fusers["llr"], trials))
+        llr = np.nan_to_num(fuse(fusers["llr"], trials, own.target_speakers)[0])
         whole = take(key, np.flatnonzero(key.whole))
         alarms = AlarmRates.fit(llr[key.whole], whole.is_target, whole.speakers, whole.lists)
-        return cls(recipe.scorer_names, combiners, fusers, ValidityRange.fit(raw, key), own.target_speakers, alarms)
+        return cls(recipe.scorer_names, combiners, fusers, validity, own.target_speakers, alarms)
 
     def columns(self, raw: RawScores) -> dict[str, np.ndarray]:
         """Each system's scores (T,)."""
@@ -79,23 +82,26 @@ class Calibration:
         fused = fuse(self.fusers[fusion], for_fusion(raw, self.columns(raw), fusion), self.speakers)
         reasons = self._reasons(raw, np.isnan(fused[0]))
         llr, lowest, highest, floor = np.where(usable := ~reasons.astype(bool), fused, 0)
-        most = bound(self.speakers)
-        limited = (llr >= most).astype(np.int8) - (usable & (llr <= np.maximum(floor + math.log(2), -most)))
+        most, ceilings = bound(self.speakers), self.validity.ceilings(raw)
+        limited = (usable & (llr >= np.minimum(most, ceilings))).astype(np.int8) - (
+            usable & (llr <= np.maximum(floor + math.log(2), -most))
+        )
         # The bound holds the llr back, but says nothing of the true ratio, so it moves no end of an interval inward.
-        lowest = np.minimum(lowest, bounded(lowest, self.speakers))
+        lowest = np.minimum(lowest, np.minimum(bounded(lowest, self.speakers), ceilings))
         highest = np.maximum(highest, bounded(highest, self.speakers))
-        return Answers(bounded(llr, self.speakers), lowest, highest, limited, reasons)
+        return Answers(np.minimum(bounded(llr, self.speakers), ceilings), lowest, highest, limited, reasons)
 
     def out_of_fold(self, recipe: Recipe, raw: RawScores, key: Key) -> np.ndarray | None:
         """The llr of each calibration trial, from fusers that saw neither of its speakers. None if too few."""
         trials, llr = for_fusion(raw, _combine(recipe, raw, key)[1], "llr"), np.zeros(len(raw))
-        counted = key.counted(raw)
+        counted = key.counted(raw) & (key.whole | self.validity.is_within(raw))
         for others, held_out in speaker_folds(key.speakers[:, 0], key.speakers[:, 1], folds=4):
             fitted = others[counted[others]]
             if not (fusers := fit_fusers(recipe, "llr", take(trials, fitted), take(key, fitted), fewest=2)):
                 return None
             llr[held_out] = fuse(fusers, take(trials, held_out), self.speakers)[0]
-        return bounded(np.where(self._reasons(raw, np.isnan(llr)).astype(bool), 0, llr), self.speakers)
+        llr = np.where(self._reasons(raw, np.isnan(llr)).astype(bool), 0, llr)
+        return np.minimum(bounded(llr, self.speakers), self.validity.ceilings(raw))
 
     def _reasons(self, raw: RawScores, unscored: np.ndarray) -> np.ndarray:
         """Later causes take the place of earlier ones, which they would explain."""

@@ -105,6 +105,17 @@ def fit_fusers(
     return tuple(fusers)
 
 
+def uncorrected(fusers: tuple[Fuser, ...], trials: RawScores) -> np.ndarray:
+    """(T,) the highest llr that any fuser gives before its quality measures; NaN where none has scores."""
+    llrs = [
+        np.where(
+            _scored_by(trials, f.needed), f.fusion.apply(_matrix(trials.scores, f.systems), trials.classes[""]), np.nan
+        )
+        for f in fusers
+    ]
+    return np.fmax.reduce(llrs)
+
+
 def assigned(fusers: tuple[Fuser, ...], trials: RawScores) -> Iterator[tuple[Fuser, np.ndarray]]:
     """Each fuser with the numbers of the trials that it is the first to fit."""
     left = np.ones(len(trials), bool)

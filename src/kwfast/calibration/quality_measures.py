@@ -7,6 +7,8 @@ import numpy as np
 from kwfast.scoring.trials import RawScores
 
 _UNKNOWN, _MIXED = 3, 4
+_SETTLED_SECONDS = 3.0  # of speech, at which a profile's own noise equals the differences between sides
+_VOICE_MISMATCH = 0.1  # about what one voice gives; past that, mismatch counts by its logarithm
 
 
 def channel_pairs(raw: RawScores) -> np.ndarray:
@@ -15,12 +17,22 @@ def channel_pairs(raw: RawScores) -> np.ndarray:
     return np.select([np.isnan(microphones), enrolled % 1 > 0], [_UNKNOWN, _MIXED], microphones).astype(np.intp)
 
 
+def shared_mismatch(raw: RawScores) -> dict[str, np.ndarray]:
+    """(T, 2) for each channel profile. It is discounted where little speech makes the profiles noisy."""
+    weights = np.sqrt(_settled(raw.enrolled_seconds) * _settled(raw.test["seconds"]))[:, None]
+    return {name: shared * weights for name, shared in raw.mismatch.items()}
+
+
+def _settled(seconds: np.ndarray) -> np.ndarray:
+    return seconds / (seconds + _SETTLED_SECONDS)
+
+
 def quality_measures(raw: RawScores, seen_pairs: Collection[int]) -> dict[str, np.ndarray]:
     """(T,) by the names that models store. NaN is unknown, as are channel types in a pair that was not seen."""
     seen = np.where(np.isin(channel_pairs(raw), list(seen_pairs)), 1, np.nan)
     enrolled_mic, test_mic = raw.enrolled["mic"] * seen, raw.test["mic"] * seen
     snr = np.array([quality.get("snr", np.zeros(len(raw))) for quality in (raw.enrolled, raw.test)])
-    return {
+    measures = {
         "sides": 1 / np.maximum(raw.enrolled["sides"], 1),
         "enrolled seconds": (raw.enrolled_seconds + 1) ** -0.5,
         "test seconds": (raw.test["seconds"] + 1) ** -0.5,
@@ -29,3 +41,11 @@ def quality_measures(raw: RawScores, seen_pairs: Collection[int]) -> dict[str, n
         "lower snr": snr.min(axis=0),
         "snr difference": np.ptp(snr, axis=0),
     }
+    measures["both seconds"] = measures["enrolled seconds"] * measures["test seconds"]
+    for name, shared in shared_mismatch(raw).items():
+        measures[f"shared {name}"] = np.arcsinh(shared[:, 0] / _VOICE_MISMATCH)
+    if raw.mismatch:
+        sides = (raw.enrolled, raw.enrolled_seconds), (raw.test, raw.test["seconds"])
+        distances = [sum(side[f"distance {name}"] for name in raw.mismatch) * _settled(s) for side, s in sides]
+        measures["distance"] = np.log(distances[0] * distances[1] + 1e-3)
+    return measures | {name: raw.enrolled[name] + fit for name, fit in raw.test.items() if name.startswith("fit ")}

@@ -1,124 +1,133 @@
-"""The range of recordings that a model was calibrated on. Outside it, a score is trusted less and less."""
+"""The guard, for what training and calibration cannot cure: it lowers the bound on the llr, or gives no evidence.
 
-from typing import NamedTuple, Self
+Calibration corrects for the damage that it simulated, but a case may share damage of another kind. So the guard
+measures the risk: the share of strangers who would pass for the same speaker at this mismatch if nothing were
+corrected. No likelihood ratio can be trusted beyond 1 / risk. A more robust system is held back less.
+"""
+
+import math
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from kwfast.calibration.key import Key
+from kwfast.calibration.quality_measures import shared_mismatch
 from kwfast.calibration.reasons import Reason
 from kwfast.scoring.trials import RawScores
 from kwfast.store import schema
 
-
-class _Rule(NamedTuple):
-    """Trust is whole up to `grace` past the furthest value that calibration saw, and gone at `reach`."""
-
-    direction: int  # 1 where high values are the danger, -1 where low ones are
-    grace: float
-    reach: float
-    complaint: str
-
-
-_RULES = {
-    "snr": _Rule(-1, 2, 8, "is noisier ({value:.0f} dB SNR) than any in calibration ({limit:.0f} dB)"),
-    "low": _Rule(1, 30, 150, "lacks the sound below {value:.0f} Hz, where calibration had it from {limit:.0f} Hz"),
-    "high": _Rule(-1, 100, 400, "lacks the sound above {value:.0f} Hz, where calibration had it to {limit:.0f} Hz"),
-    "variety": _Rule(-1, 0.4, 1.0, "changes too little to be speech"),
-    "tonality": _Rule(1, 2, 5, "sounds more like tones than speech"),
+# Less than this is not speech that can be scored. `Quality` gives the usual values.
+_SPEECH = {"seconds": (0.7, math.inf), "variety": (2.0, math.inf), "tonality": (-math.inf, 16.0)}
+_COMPLAINTS = {
+    "seconds": (Reason.TOO_SHORT, "holds too little speech ({:.1f} s)"),
+    "variety": (Reason.NOT_SPEECH, "changes too little to be speech"),
+    "tonality": (Reason.NOT_SPEECH, "sounds more like tones than speech"),
 }
-_FIT_GRACE, _FIT_REACH = 1.0, 3.0  # standard deviations of the calibration sides' fit
-_ENOUGH_SECONDS, _WORTHLESS_SHARE = 1.0, 0.25  # less speech is never wholly trusted, whatever calibration saw
-_OUTLIERS = 0.005  # of the calibration sides, so that one broken file does not widen the range
-_UNSEEN_SPEAKERS = 3  # margins widen by this over the number of speakers: the next speaker may lie outside all of them
-_USUAL_MISMATCH = 0.98  # a quantile of the target trials
-# Trust falls fast past the usual mismatch, until no score is confident; then slowly, as the cause may be the voice.
-_MISMATCH_RATIOS, _MISMATCH_TRUST = (0.85, 1.1, 2.0, 4.0), (1.0, 0.3, 0.15, 0.0)
-_SETTLED_SECONDS = 3.0  # of speech, at which a profile's own noise equals the differences between sides
-_MENTIONED = 0.5  # trust, under which a trial has no evidence
-_REASONS = {"seconds": Reason.TOO_SHORT, "variety": Reason.NOT_SPEECH, "tonality": Reason.NOT_SPEECH}
-
-
-@schema.stored(schema.LIMIT)
-class Limit:
-    measure: str
-    value: float  # the furthest that calibration saw
-    trusted: float
-    worthless: float
-    complaint: str
-
-    def trust(self, values: np.ndarray) -> np.ndarray:
-        """From 1 smoothly to 0. An unknown value is trusted."""
-        way = np.clip(np.nan_to_num((values - self.trusted) / (self.worthless - self.trusted)), 0, 1)
-        return 1 - way**2 * (3 - 2 * way)
+_UNLIKE = Reason.UNFAMILIAR_AUDIO, "is unlike any recording in calibration"
+_FIT_MARGIN = 2.0  # standard deviations past the best and the worst fit to a UBM that calibration saw
+_USUAL = 0.95  # the quantile of undamaged target trials that is a mismatch of 1: a voice alone can give that much
+_RISK_FROM = 0.7  # the mismatch below which there is none
+_FURTHEST = 0.99  # the quantile of all calibration trials, past which the risk can only be guessed
+_PASSING_LLR = math.log(2)
+_BINS = 6
+_FEWEST_TRIALS = 30  # to measure a risk
+_MOST_RISK = 0.6  # past this there is no evidence
+_MENTIONED_RISK = 0.05
 
 
 @schema.stored(schema.VALIDITY_RANGE)
 class ValidityRange:
-    limits: tuple[Limit, ...]
-    mismatch: dict[str, float]  # for each channel profile, about the most that one speaker's sides shared
+    ranges: dict[str, np.ndarray]  # the lowest and the highest value of some quality measures
+    scales: dict[str, np.ndarray]  # for each channel profile, the usual and the furthest mismatch, in its two metrics
+    mismatches: np.ndarray  # rising, as multiples of the usual
+    risks: np.ndarray  # at those
 
     @classmethod
     def fit(cls, raw: RawScores, key: Key) -> Self:
-        """From the calibration trials."""
-        spoken = raw.test["seconds"] > 0
-        shortest = max(float(np.quantile(raw.test["seconds"][spoken], _OUTLIERS)), _ENOUGH_SECONDS)
-        too_short = "holds too little speech ({value:.1f} s); calibration had {limit:.1f} s or more"
-        limits = [Limit("seconds", shortest, shortest, _WORTHLESS_SHARE * shortest, too_short)]
-        widening = 1 + _UNSEEN_SPEAKERS / key.target_speakers
-        for measure, values in raw.test.items():
-            seen = values[spoken & ~np.isnan(values)].astype(np.float64)
-            rules = [_RULES[measure]] if measure in _RULES else []
-            if measure.startswith("fit ") and len(seen) and (spread := seen.std()):
-                unlike = "does not fit the background model as the calibration's recordings did"
-                rules = [_Rule(direction, _FIT_GRACE * spread, _FIT_REACH * spread, unlike) for direction in (-1, 1)]
-            for direction, grace, reach, complaint in rules:
-                value = direction * float(np.quantile(direction * seen, 1 - _OUTLIERS))
-                trusted, worthless = (value + direction * widening * margin for margin in (grace, reach))
-                limits.append(Limit(measure, value, trusted, worthless, complaint))
-        mismatch = {}
-        for name, shared in _shared_mismatch(raw).items():
-            if len(seen := shared[key.whole & key.is_target & ~np.isnan(shared)]):
-                mismatch[name] = max(float(np.quantile(seen, _USUAL_MISMATCH)), 1) * widening
-        return cls(tuple(limits), mismatch)
+        """From the calibration trials. Until `with_risks`, any more than the usual mismatch gives no evidence."""
+        ranges = {name: np.array(ends) for name, ends in _SPEECH.items() if name in raw.test}
+        for name, values in raw.test.items():
+            if name.startswith("fit ") and len(seen := values[~np.isnan(values)]):
+                ranges[name] = np.quantile(seen, [0.005, 0.995]) + _FIT_MARGIN * seen.std() * np.array([-1, 1])
+        scales, weights = {}, key.weights(raw)
+        for name, shared in shared_mismatch(raw).items():
+            if len(own := shared[key.whole & key.is_target & ~np.isnan(shared[:, 0])]):
+                usual = np.maximum(np.quantile(own, _USUAL, axis=0), 1e-3)
+                furthest = _quantiles(np.nan_to_num(shared[:, 1]), weights, np.array([_FURTHEST]))[0]
+                scales[name] = np.array([usual[0], max(furthest, 2 * usual[1])])
+        return cls(ranges, scales, np.array([1.0, 3.0]), np.array([0.0, 1.0]))
+
+    def with_risks(self, raw: RawScores, key: Key, uncorrected: np.ndarray) -> Self:
+        """From each calibration trial's llr as it is before any quality measure has corrected it."""
+        from scipy.optimize import isotonic_regression
+
+        mismatch, _ = self._mismatch(raw)
+        strangers, passing = ~key.is_target & ~np.isnan(uncorrected), uncorrected > _PASSING_LLR
+        weights = key.weights(raw)
+        if len(unusual := np.flatnonzero(strangers & (mismatch > 1) & (weights > 0))) < _FEWEST_TRIALS:
+            return self
+        edges = _quantiles(mismatch[unusual], weights[unusual], np.arange(1, _BINS) / _BINS)
+        bins = np.unique(np.searchsorted(edges, mismatch[unusual]), return_inverse=True)[1]
+        totals = np.bincount(bins, weights[unusual])
+        middles = np.exp(np.bincount(bins, weights[unusual] * np.log(mismatch[unusual])) / totals)
+        shares = np.bincount(bins, weights[unusual] * passing[unusual]) / totals
+        # One stranger more than was seen, since a risk of 0 cannot be shown.
+        risks = np.maximum(
+            isotonic_regression(shares, weights=totals).x - passing[strangers & key.whole].mean(), 0
+        ) + _BINS / len(unusual)
+        return replace(self, mismatches=np.append(_RISK_FROM, middles), risks=np.append(0, risks))
+
+    def is_within(self, raw: RawScores) -> np.ndarray:
+        """(T,) whether a trial is among those that calibration can be fitted on."""
+        return (self._mismatch(raw)[1] <= 1) & ~self._side_reasons(raw).astype(bool)
+
+    def ceilings(self, raw: RawScores) -> np.ndarray:
+        """(T,) the highest llr that each trial can support."""
+        return -np.log(np.clip(self._risks(raw), 1e-30, 1))
 
     def reasons(self, raw: RawScores) -> np.ndarray:
-        """(T,) objects: why each trial is outside the range, or None."""
-        reasons = np.full(len(raw), None)
-        reasons[self._trust_in_pair(raw) < _MENTIONED] = Reason.UNFAMILIAR_AUDIO
-        for quality in _sides(raw).values():
-            for limit in reversed(self.limits):
-                reason = _REASONS.get(limit.measure, Reason.UNFAMILIAR_AUDIO)
-                reasons[limit.trust(quality[limit.measure]) < _MENTIONED] = reason
+        """(T,) objects: why each trial has no evidence, or None."""
+        reasons = self._side_reasons(raw)
+        reasons[(self._risks(raw) > _MOST_RISK) & ~reasons.astype(bool)] = Reason.UNFAMILIAR_AUDIO
         return reasons
 
-    def _trust_in_pair(self, raw: RawScores) -> np.ndarray:
-        shared = _shared_mismatch(raw)
-        ratios = [np.nan_to_num(shared[name] / usual) for name, usual in self.mismatch.items()]
-        return np.interp(np.max([np.zeros(len(raw)), *ratios], axis=0), _MISMATCH_RATIOS, _MISMATCH_TRUST)
-
     def complaints(self, raw: RawScores, trial: int) -> list[str]:
-        """Why a trial is not wholly trusted."""
+        """Why a trial has no evidence, or cannot have much."""
         complaints = []
         for side, quality in _sides(raw).items():
             if not quality["seconds"][trial]:
                 complaints.append(f"the {side} holds no speech that can be used")
                 continue
-            for limit in self.limits:
-                if limit.trust(value := quality[limit.measure][trial]) < _MENTIONED:
-                    complaints.append(f"the {side} {limit.complaint.format(value=value, limit=limit.value)}")
-        if self._trust_in_pair(raw)[trial] < _MENTIONED:
-            complaints.append(
-                "both recordings differ in the same way from those in calibration, as on one unfamiliar channel"
-            )
+            for name, (lowest, highest) in self.ranges.items():
+                if (value := quality[name][trial]) < lowest or value > highest:
+                    complaints.append(f"the {side} {_COMPLAINTS.get(name, _UNLIKE)[1].format(value)}")
+        if (risk := self._risks(raw)[trial]) > _MENTIONED_RISK:
+            held = "" if risk > _MOST_RISK else f", so the llr cannot pass {-math.log(risk):+.1f}"
+            complaints.append(f"both recordings seem to share a channel that makes strangers sound alike{held}")
         return list(dict.fromkeys(complaints))
+
+    def _mismatch(self, raw: RawScores) -> np.ndarray:
+        """(2, T): as a multiple of the usual, and of the furthest that calibration saw."""
+        shared = shared_mismatch(raw)
+        ratios = [np.nan_to_num(shared[name] / scales) for name, scales in self.scales.items()]
+        return np.max([np.zeros((len(raw), 2)), *ratios], axis=0).T
+
+    def _risks(self, raw: RawScores) -> np.ndarray:
+        mismatch, past_furthest = self._mismatch(raw)
+        return np.interp(mismatch, self.mismatches, self.risks) * np.maximum(past_furthest, 1) ** 2
+
+    def _side_reasons(self, raw: RawScores) -> np.ndarray:
+        reasons = np.full(len(raw), None)
+        for name, (lowest, highest) in reversed(self.ranges.items()):  # the first explain the others
+            for quality in _sides(raw).values():
+                reasons[(quality[name] < lowest) | (quality[name] > highest)] = _COMPLAINTS.get(name, _UNLIKE)[0]
+        return reasons
 
 
 def _sides(raw: RawScores) -> dict[str, dict[str, np.ndarray]]:
     return {"enrolment": raw.enrolled | {"seconds": raw.enrolled_seconds}, "test recording": raw.test}
 
 
-def _shared_mismatch(raw: RawScores) -> dict[str, np.ndarray]:
-    enrolled, tested = (
-        seconds / (seconds + _SETTLED_SECONDS) for seconds in (raw.enrolled_seconds, raw.test["seconds"])
-    )
-    return {name: shared * np.sqrt(enrolled * tested) for name, shared in raw.mismatch.items()}
+def _quantiles(values: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return np.quantile(values, shares, weights=weights, method="inverted_cdf")

@@ -65,7 +65,7 @@ class External(Extractor):
         return [rows["vector"] - self.mean]
 
     def _vector(self, utterance: Utterance) -> np.ndarray | None:
-        """A part that looks its vectors up cannot honour a mask, and would carry the cut speech into the score."""
+        """A part that looks its vectors up cannot honour a mask or damage, and would score the side as it was."""
         vector = self._given(utterance.side if utterance.mask is None else _MaskedSide(utterance), utterance.id)
         if utterance.whole or vector is None:
             return vector
@@ -93,13 +93,14 @@ class _MaskedSide(Side):
 
     def __init__(self, utterance: Utterance) -> None:
         vars(self).update(vars(utterance.side))
+        self._samples = utterance.samples
         self._mask, self._words = np.asarray(utterance.mask), utterance.words
 
     def duration(self) -> float:
         return np.count_nonzero(self._mask) / FRAME_RATE
 
     def read_audio(self) -> tuple[np.ndarray, int]:
-        samples, rate = super().read_audio()
+        samples, rate = self._samples()
         return samples[self._mask.take(np.arange(len(samples)) * FRAME_RATE // rate, mode="clip")], rate
 
     def read_features(self) -> np.ndarray:

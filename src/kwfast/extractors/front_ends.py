@@ -1,10 +1,12 @@
 """From a side to an utterance: feature extraction, voice activity detection, and the word times that fit."""
 
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kwfast.acoustic.units import word_frames
+from kwfast.augmentation.channels import Channel
 from kwfast.corpus.side import Side
 from kwfast.corpus.words import Words
 from kwfast.errors import InputError
@@ -20,6 +22,9 @@ from kwfast.store.cache import Cache
 from kwfast.store.records import identity
 
 SharedAudioIndex = FingerprintIndex | FrameIndex
+
+_LEAD = 30  # frames before a copy's speech, from which the VAD learns the noise
+_MOST_SPAN = 3  # a copy's length over that of its speech, which bounds its cost
 
 
 @schema.stored(schema.FRONT_ENDS)
@@ -61,15 +66,45 @@ class FrontEnds:
     def utterance(self, side: Side, id: str = "", cache: Cache | None = None) -> Utterance:
         if self.rate is None:
             return self._from_features(side, id)
-        compute = partial(self._analyse, side, self.rate)
+        decoded = []
+
+        def compute() -> Analysis:
+            self.check(side)
+            decoded.append(side.read_audio())
+            return self._analyse(resample(*decoded[0], self.rate or 0), side)
+
         analysis = compute() if cache is None else cache.kept(self.cache_key(side), Analysis, compute)
         mask, words = _chosen(side, len(analysis.speech))
         misfit = words is not None and not words_fit(word_frames(words, len(analysis.speech)), analysis.speech)
-        return Utterance(side, id, analysis, analysis.speech, None if misfit else words, misfit, mask)
+        audio = decoded[0] if decoded else None
+        return Utterance(side, id, analysis, analysis.speech, None if misfit else words, misfit, mask, audio=audio)
 
-    def _analyse(self, side: Side, rate: int) -> Analysis:
-        self.check(side)
-        return analyse(resample(*side.read_audio(), rate), rate, self.views, pitch=self.pitch, kept=side.kept_spans())
+    def copies(self, whole: Utterance, wanted: Sequence[tuple[Channel, float]]) -> Iterator[Utterance]:
+        """For each channel and duration, an utterance's first so many seconds of speech, through that channel.
+
+        A copy keeps the side's times: what comes before it is silence.
+        """
+        from kwfast.augmentation.families import damage  # SciPy is slow to import, and `verify` has no use for this
+
+        spoken, rate = np.flatnonzero(whole.speech), self.rate or 0
+        first = max(spoken[0] - _LEAD, 0) if len(spoken) else 0
+        ends = []
+        for _, seconds in wanted:
+            frames = round(seconds * FRAME_RATE)
+            end = spoken[frames] if frames < len(spoken) else len(whole.speech) + 1
+            ends.append(min(end, first + _MOST_SPAN * frames) / FRAME_RATE + WINDOW)
+        source, source_rate = whole.first_samples(max(ends))
+        for (channel, _), end in zip(wanted, ends, strict=True):
+            samples = resample(source[: int(end * source_rate)], source_rate, rate)
+            lead = first * rate // FRAME_RATE
+            samples = np.pad(damage(samples[lead:], rate, channel.chain, channel.seed), (lead, 0))
+            analysis = self._analyse(samples, whole.side)
+            kept = whole.masked(np.arange(len(whole.speech)) < len(analysis.speech))
+            mask = np.asarray(kept.mask)[: len(analysis.speech)]
+            yield replace(kept, source=analysis, speech=analysis.speech, mask=mask, audio=(samples, rate))
+
+    def _analyse(self, samples: np.ndarray, side: Side) -> Analysis:
+        return analyse(samples, self.rate or 0, self.views, pitch=self.pitch, kept=side.kept_spans())
 
     def _from_features(self, side: Side, id: str) -> Utterance:
         self.check(side)

@@ -1,6 +1,7 @@
 """A side as extractors see it: its features, its words, and a mask of the frames that count."""
 
 from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -21,7 +22,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True, eq=False)
 class Utterance:
-    """Choosing a talker, cutting a greeting and taking an excerpt are all masks. A warped copy is another utterance."""
+    """Choosing a talker, cutting a greeting and taking an excerpt are all masks. Damage makes another utterance."""
 
     side: Side
     id: str  # in its corpus, if any
@@ -32,6 +33,7 @@ class Utterance:
     mask: np.ndarray | None = None  # (T,) the frames that are kept, pauses included; None for all
     whole: bool = True  # whether the mask is still the side's own choice of segments and talker
     warp: float = 1.0
+    audio: tuple[np.ndarray, int] | None = None  # its samples and their rate, where they are at hand
     _results: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -45,6 +47,10 @@ class Utterance:
             return within_speech(self.source.fingerprint, self.speech)
         return frame_hashes(self.source, self.speech)
 
+    def samples(self) -> tuple[np.ndarray, int]:
+        """Its audio and the rate, aligned with its frames and not masked. A damaged copy's is at the model's rate."""
+        return self.audio or self.once("samples", self.side.read_audio)
+
     def frames(self, frontend: FrontEnd) -> np.ndarray:
         """(T, D) features of every frame, normalised over the speech."""
         if isinstance(self.source, Analysis):
@@ -57,6 +63,16 @@ class Utterance:
             self._results[key] = compute()
         return self._results[key]
 
+    def first_samples(self, seconds: float) -> tuple[np.ndarray, int]:
+        """The start of `samples()`, without decoding the rest."""
+        if not (self.audio or "samples" in self._results) and seconds < len(self.speech) / FRAME_RATE:
+            start = copy(self.side)
+            start.end = start.start + seconds + 1 / FRAME_RATE
+            samples, rate = start.read_audio()
+        else:
+            samples, rate = self.samples()
+        return samples[: int(seconds * rate)], rate
+
     def warped(self, warp: float) -> Self:
         """The same words from a shorter or longer vocal tract (VTLP): a made-up speaker for the background."""
         return replace(self, warp=warp)
@@ -65,7 +81,8 @@ class Utterance:
         """Only the speech, and the whole words, inside a mask of frames."""
         words = None if self.words is None else words_inside(self.words, mask)
         mask = mask if self.mask is None else mask & self.mask
-        return replace(self, speech=self.speech & mask, words=words, mask=mask, whole=False, _results={})
+        audio = self.audio or self._results.get("samples")
+        return replace(self, speech=self.speech & mask, words=words, mask=mask, whole=False, audio=audio, _results={})
 
     def excerpt(self, seconds: float) -> Self:
         """So many seconds of speech, from the end, because a call starts with greetings."""

@@ -16,7 +16,7 @@ from kwfast.frontend.normalise import Method, normalise, reference_frames
 from kwfast.frontend.pitch import track_pitch
 from kwfast.frontend.quality import Quality, measure_quality
 from kwfast.frontend.spectrum import FRAME_RATE, power_spectrum
-from kwfast.frontend.speech import covered, detect_speech
+from kwfast.frontend.speech import covered, detect_speech, mean_spectrum
 from kwfast.frontend.wiener import wiener_filter
 
 _STEP = 0.1  # log energies are kept as one byte each, in steps of 0.43 dB: a tenth of their own noise
@@ -32,6 +32,7 @@ class FrontEnd(Struct, frozen=True, kw_only=True, omit_defaults=True):
     low: Annotated[float, Meta(ge=0)] = 0.0
     high: Annotated[float, Meta(gt=0)] | None = None  # half the sample rate
     wiener: bool = False
+    floor: Annotated[float, Meta(gt=0, le=100)] | None = None  # dB below the speech; see `_floors`
     cepstra: Annotated[int, Meta(ge=1, le=128)] = 20
     bend: Annotated[float, Meta(ge=10, le=1e6)] | None = None  # Hz; see `cepstral_map`
     pitch: bool = False
@@ -41,7 +42,9 @@ class FrontEnd(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def spectrum(self) -> str:
         """Front ends that agree in this share their cached energies."""
-        return f"{self.filters} {self.scale} {self.low}-{self.high} {self.wiener}"
+        return f"{self.filters} {self.scale} {self.low}-{self.high} {self.wiener}" + (
+            f" {self.floor}" if self.floor else ""
+        )
 
     def bank(self, rate: int) -> Bank:
         return Bank(self.filters, self.scale, self.low, self.high or rate / 2)
@@ -82,6 +85,15 @@ class Analysis:
         return np.array([log_contour(hertz, _USUAL_PITCH / warp), periodicity])
 
 
+def _floors(energies: np.ndarray, speech: np.ndarray, decibels: float) -> np.ndarray:
+    """What to add to each filter's (filters, T) energies, so that the log does not magnify what lies far below speech.
+
+    There a codec's holes, lost packets and gates differ most. The level is midway between the filter's and the bank's.
+    """
+    levels = np.sqrt(mean_spectrum(energies.T, speech))
+    return levels * np.sqrt(np.mean(levels**2)) * 10 ** (-decibels / 10)
+
+
 def span_mask(spans: np.ndarray, frames: int) -> np.ndarray:
     """The frames inside (n, 2) spans of seconds."""
     edges = np.rint(np.clip(spans * FRAME_RATE, 0, frames)).astype(np.int64)
@@ -100,7 +112,10 @@ def analyse(
     for name, frontend in {frontend.spectrum: frontend for frontend in frontends}.items():
         source = wiener_filter(power, heard) if frontend.wiener else power
         weights = filterbank(frontend.bank(rate), rate, power.shape[1])
-        peaks[name], depths[name] = cepstral.pack(band_energies(source, weights), _STEP, _ENERGY_FLOOR)
+        energies = band_energies(source, weights)
+        if frontend.floor:
+            energies += _floors(energies, speech, frontend.floor)[:, None]
+        peaks[name], depths[name] = cepstral.pack(energies, _STEP, _ENERGY_FLOOR)
     judged = slice(None) if kept is None else inside | ~heard  # the pauses anywhere tell of the noise
     return Analysis(
         rate,

@@ -13,6 +13,7 @@ from kwfast.errors import InputError
 from kwfast.pipeline.sampling import by_speaker, items_of, spread
 from kwfast.pipeline.trial_lists import TrialList, key_of
 from kwfast.pipeline.variant_lists import variant_lists
+from kwfast.recipes.settings import Augmentation
 
 _ENROLMENT_SIZES = (1, 2, 4, 8)
 _MOST_SIDES, _MOST_MODELS, _MOST_TRIALS = 1000, 150, 20_000  # in a list that is made here
@@ -54,7 +55,7 @@ class CalibrationPlan:
         own = {(name, set_name): protocol for name in conditions for set_name, protocol in conditions[name].items()}
         return cls([], [], tested, {name: protocol for name, protocol in own.items() if len(protocol.trials)})
 
-    def lists(self, skipped: Collection[str]) -> list[TrialList]:
+    def lists(self, skipped: Collection[str], augmentation: Augmentation) -> list[TrialList]:
         """The corpus's own lists, then some for the enrolment sizes and speakers that they lack, then variants."""
         entries = {entry.id: entry for entry in self.dev if entry.id not in skipped}
         lists = [TrialList.of(entries, protocol.without(skipped), given=True) for protocol in self.protocols.values()]
@@ -74,7 +75,7 @@ class CalibrationPlan:
         single = next(
             (each for each in lists if set(map(len, each.models)) == {1} and (enough or not each.given)), None
         )
-        return [*lists, *variant_lists(_sampled(single or made(1)))]
+        return [*lists, *variant_lists(_sampled(single or made(1)), augmentation)]
 
 
 def _sampled(trials: TrialList) -> TrialList:

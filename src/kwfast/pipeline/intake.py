@@ -11,7 +11,7 @@ from kwfast.errors import InputError, suggestion
 from kwfast.extractors.front_ends import FrontEnds
 from kwfast.frontend.features import FrontEnd, analyse
 from kwfast.pipeline.job import Job
-from kwfast.recipes.settings import Recipe
+from kwfast.recipes.settings import Augmentation, Recipe
 
 _TELEPHONE_RATE, _WIDEBAND_RATE = 8000, 16_000
 
@@ -53,7 +53,7 @@ def check_sides(job: Job, front_ends: FrontEnds, entries: Iterable[Entry]) -> No
 
 
 def for_features(recipe: Recipe) -> Recipe:
-    """The recipe where sides bring their own features: these have one view, no pitch, and cannot be warped."""
+    """The recipe where sides bring their own features: these have one view, no pitch, and cannot be changed."""
     units = {name: replace(units, frontends=units.frontends[:1]) for name, units in recipe.units.items()}
     pitched = {name for name in units if any(recipe.frontends[view].pitch for view in units[name].frontends)}
     systems = {
@@ -61,7 +61,8 @@ def for_features(recipe: Recipe) -> Recipe:
         for name, system in recipe.systems.items()
     }
     used = {name: units[name] for name in units if any(name in system.units for system in systems.values())}
-    return replace(recipe, units=used, systems=systems, background=replace(recipe.background, warps=()))
+    background = replace(recipe.background, warps=())
+    return replace(recipe, units=used, systems=systems, background=background, augmentation=Augmentation(channels=0))
 
 
 def with_units(recipe: Recipe, trained: Iterable[str]) -> Recipe:

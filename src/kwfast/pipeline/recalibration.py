@@ -29,6 +29,7 @@ from kwfast.pipeline.statistics_store import StatisticsStore
 from kwfast.pipeline.system_training import known_audio, train_cohorts
 from kwfast.pipeline.training import describe_calibration, session_cautions
 from kwfast.pipeline.trial_lists import TrialList, key_of
+from kwfast.recipes.settings import Augmentation
 from kwfast.scoring.side_information import values_seen
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.trials import RawScores, in_order
@@ -57,7 +58,8 @@ def calibrate(model: Model, corpus: CorpusLike, out: PathLike, **options: Unpack
         _check_enough(tested := _strangers(store, model, entries := job.usable(entries)))
 
         plan = CalibrationPlan.for_reference(job.corpus, tested)
-        lists = [trials for trials in plan.lists(()) if len(trials.tests)]
+        augmentation = model.recipe.augmentation if model.front_ends.rate else Augmentation(channels=0)
+        lists = [trials for trials in plan.lists((), augmentation) if len(trials.tests)]
         store.ensure(item for trials in lists for item in trials.items)
         raw, key = _cross_validated(store, model, entries, lists), key_of(lists)
         refitted = Model.of(

@@ -1,34 +1,58 @@
 """Which background sides serve which purpose. Samples are seeded, spread over speakers, and capped."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, islice, zip_longest
 
 import numpy as np
 
+from kwfast.augmentation.channels import Channel, channels
 from kwfast.corpus.corpus import Entry
+from kwfast.extractors.front_ends import FrontEnds
 from kwfast.extractors.utterance import Utterance
 from kwfast.recipes.settings import Recipe, System
 
+COPY_SECONDS = 18.0  # of speech in a damaged copy; twice as many of half the length did worse
+
+_MOST_COPIES = 2  # of one side
 _MOST_NAP_SIDES = 40  # of one speaker, where there are more sides than the cap
 
 
 @dataclass(frozen=True)
 class Item:
-    """A side, a warped copy of it, or an excerpt of so many seconds of its speech."""
+    """A side, a warped copy of it, or an excerpt of so many seconds of its speech, perhaps through a channel."""
 
     id: str
     entry: Entry = field(compare=False)
     warp: float = 1.0
     seconds: float | None = None
+    channel: Channel | None = None
 
     @property
     def speaker(self) -> str:
-        """A warped copy is another speaker."""
+        """A warped copy is another speaker, and a damaged one is not."""
         return self.entry.speaker and f"{self.warp} {self.entry.speaker}"
 
-    def variant_of(self, whole: Utterance) -> Utterance:
-        return (whole if self.seconds is None else whole.excerpt(self.seconds)).warped(self.warp)
+    @property
+    def variant(self) -> tuple:
+        """How it differs from its side, in plain values."""
+        through = () if self.channel is None else ((self.channel.chain, self.channel.seed),)
+        return self.warp, self.seconds, *through
+
+    @property
+    def original(self) -> "Item":
+        return Item(self.id, self.entry)
+
+
+def utterances_of(front_ends: FrontEnds, whole: Utterance, items: Sequence[Item]) -> Iterator[Utterance]:
+    """For items of one side, whose audio is decoded once at most."""
+    copies = front_ends.copies(whole, [(item.channel, item.seconds or COPY_SECONDS) for item in items if item.channel])
+    for item in items:
+        if item.channel:
+            yield next(copies).warped(item.warp)
+        else:
+            yield (whole if item.seconds is None else whole.excerpt(item.seconds)).warped(item.warp)
 
 
 def items_of(entries: Iterable[Entry]) -> list[Item]:
@@ -75,8 +99,19 @@ class BackgroundSample:
     def models(self) -> list[Item]:
         return spread(self._for("models"))
 
+    @cached_property
+    def damaged(self) -> list[Item]:
+        """Copies of sides, each through a channel of its own."""
+        settings = self.recipe.augmentation
+        sides = spread(items_of(entry for entry in self.entries if {"impostors", "nap"} & set(entry.use)))
+        # Copies come in pairs, so that one decoding serves two.
+        chosen = [side for side in sides for _ in range(_MOST_COPIES)][: settings.copies]
+        drawn = zip(chosen, channels(settings.families, seed=0), strict=False) if chosen else ()
+        return in_file_order(replace(side, seconds=COPY_SECONDS, channel=channel) for side, channel in drawn)
+
     def impostors(self) -> list[Item]:
-        return self._varied("impostors", self.recipe.background.impostors)
+        copies = [item for item in self.damaged if "impostors" in item.entry.use]
+        return [*self._varied("impostors", self.recipe.background.impostors), *copies]
 
     def cohort(self) -> list[Item]:
         wanted = any(system.norm != "none" for system in self.recipe.systems.values())
@@ -97,7 +132,9 @@ class BackgroundSample:
         ]
         most = _MOST_NAP_SIDES if len(items) > cap else cap
         repeated = chain.from_iterable(group[:most] for group in by_speaker(items) if len(group) > 1)
-        return in_file_order(self._filled(list(islice(repeated, cap)), cap))
+        labelled = set(items)
+        copies = [item for item in self.damaged if item.original in labelled]
+        return in_file_order([*self._filled(list(islice(repeated, cap)), cap), *copies])
 
     def kept(self) -> list[Item]:
         """The sides that a model remembers: the impostors and the cohort, or else a few that trained its HMMs."""
@@ -106,4 +143,5 @@ class BackgroundSample:
     def measured(self) -> list[Item]:
         """All that the back ends need."""
         naps = (items for system in self.recipe.systems.values() for items in self.nap(system))
-        return list(dict.fromkeys(chain(self.kept(), *naps)))
+        originals = (item.original for item in self.damaged)
+        return list(dict.fromkeys(chain(self.kept(), *naps, self.damaged, originals)))

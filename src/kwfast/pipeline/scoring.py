@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from kwfast.augmentation.channels import Channel
 from kwfast.extractors.statistics import Statistics
 from kwfast.pipeline.sampling import Item
 from kwfast.pipeline.statistics_store import StatisticsStore, block_size
@@ -52,8 +53,8 @@ def enrol(store: StatisticsStore, systems: Systems, models: Sequence[Enrolled]) 
     return trained(systems, speakers, delegate=store.job.workers.delegate)
 
 
-def _order(item: Item) -> tuple[float, str]:
-    return item.seconds or 0, item.id
+def _order(item: Item) -> tuple[float, str, Channel]:
+    return item.seconds or 0, item.id, item.channel or Channel(seed=(-1,))
 
 
 def _runs(sizes: Sequence[int], total: int) -> list[np.ndarray]:

@@ -16,7 +16,7 @@ from kwfast.extractors.front_ends import FrontEnds
 from kwfast.extractors.statistics import QUALITY, Statistics, extract, stacked
 from kwfast.extractors.utterance import Utterance
 from kwfast.pipeline.job import Job
-from kwfast.pipeline.sampling import Item
+from kwfast.pipeline.sampling import Item, utterances_of
 from kwfast.store.cache import Cache
 from kwfast.store.records import identity
 from kwfast.store.shards import Rows, Table, write_shard
@@ -43,7 +43,7 @@ class StatisticsStore:
         """Extract whatever the store lacks of these items. Bad sides end up in the job's `skipped`."""
         job, wanted = self.job, self.job.usable(dict.fromkeys(items))
         digests = {item.id: item.entry.side.digest() for item in wanted}
-        self.keys |= {item: identity(item.id, digests[item.id], item.warp, item.seconds) for item in wanted}
+        self.keys |= {item: identity(item.id, digests[item.id], *item.variant) for item in wanted}
         self._discover()
         tasks: dict[str, Task] = {}
         for item in sorted(wanted, key=lambda item: (item.id, item.warp)):
@@ -84,7 +84,8 @@ class StatisticsStore:
         return identity([self.tables[name].folder.name for name in names], [self.keys[item] for item in items])
 
     def utterance(self, item: Item) -> Utterance:
-        return item.variant_of(self.front_ends.utterance(item.entry.side, item.id, self.job.folder.features))
+        whole = self.front_ends.utterance(item.entry.side, item.id, self.job.folder.features)
+        return next(utterances_of(self.front_ends, whole, [item]))
 
     def read(self, items: Sequence[Item], names: Iterable[str] | None = None) -> Statistics:
         keys, sides = [self.keys[item] for item in items], [item.entry.side for item in items]
@@ -143,8 +144,8 @@ def _write_shards(
         id, side = task[0][0].id, task[0][0].entry.side
         try:
             whole = front_ends.utterance(side, id, features)
-            for item, key, names in task:
-                utterance = item.variant_of(whole)
+            utterances = utterances_of(front_ends, whole, [item for item, _, _ in task])
+            for (_, key, names), utterance in zip(task, utterances, strict=True):
                 for name in names:
                     tables[name][key] = extract(utterance, extractors, name)
         except InputError as error:

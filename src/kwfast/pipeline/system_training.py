@@ -38,10 +38,17 @@ def train_systems(store: StatisticsStore, background: BackgroundSample, calibrat
     recipe, usable = background.recipe, store.job.usable
     scorers = {name: _scorer(store, background, name) for name in dict.fromkeys(recipe.scorer_names.values())}
     cohorts, known = train_cohorts(store, background, scorers), known_audio(store, usable(background.kept()))
-    real = store.read(usable(item for item in background.measured() if item.warp == 1), [QUALITY])
-    mismatch = {name: DomainMismatch.fit(profiles) for name, profiles in real.profiles.items()}
+    mismatch = _mismatch(store, usable(item for item in background.measured() if item.warp == 1))
     seen = values_seen(recipe.information_columns, (entry.side.information for entry in calibrated_on))
     return Systems(recipe, store.front_ends, store.extractors, scorers, cohorts, known, mismatch, seen)
+
+
+def _mismatch(store: StatisticsStore, items: list[Item]) -> dict[str, DomainMismatch]:
+    real, speakers = np.array([not item.channel for item in items]), np.array([i.speaker or i.id for i in items])
+    return {
+        name: DomainMismatch.fit(profiles[real], speakers[real], profiles[~real])
+        for name, profiles in store.read(items, [QUALITY]).profiles.items()
+    }
 
 
 def train_cohorts(
@@ -76,7 +83,7 @@ def _cohort(store: StatisticsStore, scorer: Scorer, items: list[Item], own: list
 
 
 def known_audio(store: StatisticsStore, items: Sequence[Item]) -> KnownAudio:
-    sides = list({item.id: item for item in items}.values())
+    sides = list({item.id: item.original if item.channel else item for item in items}.values())
     codes = store.read(sides, [QUALITY]).fingerprints if store.front_ends.rate else np.zeros((len(sides), 0), np.uint32)
     return KnownAudio(_digests(sides), Ragged.of(list(codes)))
 

@@ -97,7 +97,7 @@ def prepare(
     everyone = BackgroundSample(sample.recipe, [*plan.background, *plan.held_out])
     needed, skipped = [*sample.measured(), *everyone.measured(), *items_of(also)], -1
     while len(job.skipped) > skipped:  # where sides fail in decoding, others take their places in the lists
-        lists, skipped = plan.lists(job.skipped), len(job.skipped)
+        lists, skipped = plan.lists(job.skipped, recipe.augmentation), len(job.skipped)
         store.ensure([*needed, *(item for trials in lists for item in trials.items)])
     return Prepared(store, background, sample, plan, lists, notes)
 

@@ -34,6 +34,11 @@ class TrialList:
         enrolled = [tuple(items_of(entries[side] for side in protocol.enrolments[model])) for model in models]
         return cls(enrolled, items_of(entries[side] for side in sides), targets, tests, protocol, given)
 
+    @classmethod
+    def made(cls, models: list[tuple[Item, ...]], sides: list[Item], targets: np.ndarray, tests: np.ndarray) -> Self:
+        """A list that is never written out, so its protocol just numbers the trials."""
+        return cls(models, sides, targets, tests, Protocol({}, pl.DataFrame({"model": targets, "side": tests})))
+
     def only(self, trials: np.ndarray) -> Self:
         """Some of the trials, with just the models and sides that they need."""
         (models, targets), (sides, tests) = (
@@ -45,7 +50,7 @@ class TrialList:
 
     @property
     def is_whole(self) -> bool:
-        """Whether no side is an excerpt."""
+        """Whether no side is an excerpt or a damaged copy."""
         return all(item.seconds is None for item in self.items)
 
     @property

@@ -56,10 +56,25 @@ class Background(Struct, frozen=True, kw_only=True, omit_defaults=True):
     warps: Annotated[tuple[Annotated[float, Meta(ge=0.7, le=1.4)], ...], Meta(max_length=8)] = ()
 
 
+class Augmentation(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How much simulated damage training and calibration meet. Small corpora get less."""
+
+    copies: Annotated[int, Meta(ge=0, le=10**6)] = 0  # of background sides, as further impostors and for NAP
+    channels: Annotated[int, Meta(ge=0, le=10**4)] = 100  # that both sides of calibration trials pass through
+    leave_out: tuple[str, ...] = ()  # families
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        from kwfast.augmentation.families import families_without  # SciPy is slow to import
+
+        return families_without(self.leave_out)
+
+
 class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str = "custom"
     rate: Annotated[int, Meta(ge=4000, le=48_000)] | None = None
     background: Background = Background()
+    augmentation: Augmentation = Augmentation()
     frontends: dict[str, FrontEnd] = {}
     units: dict[str, Units] = {}
     systems: dict[str, System] = {}

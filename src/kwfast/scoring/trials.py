@@ -25,7 +25,7 @@ class RawScores:
     scores: dict[str, np.ndarray]  # for each scorer (T, parts), NaN without evidence
     test: dict[str, np.ndarray]  # for each quality measure (T,)
     enrolled: dict[str, np.ndarray]  # as in `Enrolments.mean_quality`
-    mismatch: dict[str, np.ndarray]  # for each channel profile (T,), what the two sides share
+    mismatch: dict[str, np.ndarray]  # for each channel profile (T, 2), as in `DomainMismatch.shared`
     classes: dict[str, np.ndarray]  # for each fusion that has classes (T,)
     shared_seconds: np.ndarray  # of the test's speech that were left out, being also in the enrolment
 
@@ -76,6 +76,9 @@ class Trials:
         )
         raw.test["other language"] = other_language(seen, ([side] for side in self.tests.information))[self.sides]
         raw.enrolled["other language"] = other_language(seen, information)[information_number[self.targets]]
+        for name, mismatch in systems.mismatch.items():
+            raw.test[f"distance {name}"] = mismatch.distances(profiles[name])[self.sides]
+            raw.enrolled[f"distance {name}"] = mismatch.distances(enrolled[name])[self.targets]
         english = (raw.test["english"] == 1) & (raw.enrolled["english"] == 1)
         for name, scorer in systems.scorers.items():
             tests = scorer.tests(self.tests)

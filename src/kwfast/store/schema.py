@@ -37,7 +37,7 @@ COHORT = "recordings models vectors frames"
 VECTORS = "values present"
 TOKEN_FRAMES = "frames tokens"
 KNOWN_AUDIO = "digests fingerprints"
-MISMATCH = "centre precision"
+MISMATCH = "centre precision trained_precision"
 RAGGED = "values offsets"
 
 # Its calibration.
@@ -47,8 +47,7 @@ FUSER = "systems needed fusion measures channel_pairs qmf outliers"
 FUSION = "midpoints gains correlations pooled by_class by_pattern"
 QMF = "bounds centres scales coefficients covariance"
 OUTLIERS = "gain shift share"
-VALIDITY_RANGE = "limits mismatch"
-LIMIT = "measure value trusted worthless complaint"
+VALIDITY_RANGE = "ranges scales mismatches risks"
 ALARM_RATES = "thresholds pairs"
 
 # A watch-list.
@@ -112,7 +111,7 @@ def from_tree(node: Any, hint: Any, load_array: Callable[[Any], np.ndarray]) -> 
     if origin is UnionType:  # always with None
         return from_tree(node, inner[0], load_array)
     if origin is np.ndarray:
-        return load_array(node)
+        return node if isinstance(node, np.ndarray) else load_array(node)  # an upgrade may make its own
     if origin is dict:
         return {key: from_tree(item, inner[1], load_array) for key, item in node.items()}
     if origin in (list, tuple):

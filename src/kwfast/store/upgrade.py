@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from kwfast.store.schema import LIST_FILE, MODEL_FILE
@@ -42,7 +43,8 @@ def _from_version_1(tree: Tree, kind: str) -> Tree:
 
 
 def _upgraded_systems(systems: Tree) -> Tree:
-    _rename(systems, novelties="mismatch")
+    for mismatch in _rename(systems, novelties="mismatch")["mismatch"].values():
+        mismatch["trained_precision"] = mismatch["precision"]
     _rename(systems["listener"], frontends="views")
     for name, extractor in systems["extractors"].items():
         extractor["kind"] = systems["recipe"]["units"][name]["kind"]
@@ -62,12 +64,20 @@ def _upgraded_systems(systems: Tree) -> Tree:
 
 
 def _upgrade_calibration(calibration: Tree) -> None:
-    _rename(calibration, limits="validity")
-    for limit in _rename(calibration["validity"], novelties="mismatch")["limits"]:
-        _rename(limit, fact="measure")
+    calibration["validity"] = _upgraded_limits(calibration["limits"])
     for fusers in calibration["fusers"].values():
         for fuser in fusers:
             _rename(fuser, conditioning="qmf").update(measures=_VERSION_1_MEASURES, channel_pairs=[0, 1, 2, 3, 4])
+
+
+def _upgraded_limits(limits: Tree) -> Tree:
+    """Version 1 shrank the llr by degrees. Now there is no evidence from where it had shrunk to about half."""
+    ranges: Tree = {}
+    for limit in limits["limits"]:
+        ends = ranges.setdefault(limit["fact"], np.array([-np.inf, np.inf]))
+        ends[int(limit["worthless"] > limit["trusted"])] = (limit["trusted"] + limit["worthless"]) / 2
+    scales = {name: np.array([usual, np.inf]) for name, usual in limits["novelties"].items()}
+    return {"ranges": ranges, "scales": scales, "mismatches": np.array([0.85, 1.15]), "risks": np.array([0.0, 1.0])}
 
 
 def _rename(record: Tree, **new_names: str) -> Tree:
