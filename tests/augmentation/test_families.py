@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import correlate, welch
 
-from kwfast.augmentation.families import FAMILIES, damage, families_without
+from kwfast.augmentation.channels import channels
+from kwfast.augmentation.families import FAMILIES, damage
 from kwfast.errors import InputError
 from tests.frontend.signals import noise, talk
 
@@ -72,8 +73,13 @@ def test_wideband_audio_loses_its_upper_band_to_a_telephone_codec():
     assert power[hertz > 4300].max() < 1e-4 * power[hertz < 3000].mean()
 
 
-def test_a_family_can_be_left_out_and_a_misspelt_one_is_named():
-    assert set(FAMILIES) - set(families_without(["babble", "echo"])) == {"babble", "echo"}
-    for call in (lambda: families_without(["babel"]), lambda: damage(speech(1), RATE, ["babel"], 0)):
-        with pytest.raises(InputError, match="did you mean 'babble'"):
-            call()
+def test_a_misspelt_family_is_named():
+    with pytest.raises(InputError, match="did you mean 'babble'"):
+        damage(speech(1), RATE, ["babel"], 0)
+
+
+def test_families_take_turns_and_leaving_one_out_changes_no_other_channel():
+    every, some = dict(channels(100, 0)), dict(channels(100, 0, ["babble"]))
+    assert {every[number].chain[0] for number in range(len(FAMILIES))} == set(FAMILIES)
+    assert {len(channel.chain) for channel in every.values()} == {1, 2, 3}
+    assert some == {number: channel for number, channel in every.items() if "babble" not in channel.chain} != every

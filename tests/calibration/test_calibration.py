@@ -36,7 +36,7 @@ def simulated(seed, speakers, disguised=0.0, trials=3000):
     alike = is_target & (rng.random(speakers) >= disguised)[models]
     scores = SEPARATION * (alike - 0.5) + (shared + rng.normal(size=trials)) / 2**0.5
     none = np.zeros(trials, bool)
-    return scores, Key(is_target, np.column_stack([models, tests]), none.astype(int), ~none, none)
+    return scores, Key(is_target, np.column_stack([models, tests]), none.astype(int), ~none, none, none)
 
 
 @pytest.mark.parametrize(("speakers", "disguised"), [(12, 0.0), (31, 0.0), (31, 0.04), (120, 0.04)])

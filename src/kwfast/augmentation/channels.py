@@ -1,8 +1,7 @@
 """Simulated channels, drawn so that the families of damage take turns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -17,11 +16,14 @@ class Channel:
     seed: tuple[int, ...] = ()
 
 
-def channels(families: Sequence[str], seed: int) -> Iterator[Channel]:
-    """Without end, unless there are no families."""
-    rng = np.random.default_rng(seed)
-    for number in count() if families else ():
+def channels(count: int, seed: int, leave_out: Collection[str] = ()) -> Iterator[tuple[int, Channel]]:
+    """So many, numbered, less those that use a family in `leave_out`. So the others stay as they were."""
+    from kwfast.augmentation.families import FAMILIES  # SciPy is slow to import, and `verify` has no use for it
+
+    rng, families = np.random.default_rng(seed), list(FAMILIES)
+    for number in range(count):
         first = families[number % len(families)]
         others = rng.permutation([name for name in families if name != first]).tolist()
-        length = rng.choice(list(_CHAIN_LENGTHS), p=list(_CHAIN_LENGTHS.values()))
-        yield Channel((first, *others[: length - 1]), (seed, number))
+        chain = (first, *others[: rng.choice(list(_CHAIN_LENGTHS), p=list(_CHAIN_LENGTHS.values())) - 1])
+        if set(chain).isdisjoint(leave_out):
+            yield number, Channel(chain, (seed, number))

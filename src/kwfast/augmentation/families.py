@@ -1,6 +1,6 @@
 """The families of damage, and seeded chains of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -41,19 +41,15 @@ FAMILIES: dict[str, tuple[Effect, ...]] = {
 }
 
 
-def families_without(left_out: Collection[str] = ()) -> tuple[str, ...]:
-    """The names of all families but these."""
-    _check(left_out)
-    return tuple(name for name in FAMILIES if name not in left_out)
-
-
 def damage(samples: np.ndarray, rate: int, chain: Sequence[str], seed: int | Sequence[int]) -> np.ndarray:
     """Mono samples after one effect of each family in `chain`, as float32.
 
     The seed alone decides the effects and their settings, so two recordings with one seed have passed through the same
     channel. The length, the timing and the RMS level are kept, so word times and segments still fit.
     """
-    _check(chain)
+    for name in chain:
+        if name not in FAMILIES:
+            raise InputError(f"there is no family of damage {name!r}{suggestion(name, FAMILIES)}")
     result = np.array(samples, np.float32)
     if not chain or not result.any():
         return result
@@ -63,9 +59,3 @@ def damage(samples: np.ndarray, rate: int, chain: Sequence[str], seed: int | Seq
         if name in chain:
             result = effects[rng.integers(len(effects))](result, rate, rng).astype(np.float32, copy=False)
     return result * (level / rms(result))
-
-
-def _check(names: Collection[str]) -> None:
-    for name in names:
-        if name not in FAMILIES:
-            raise InputError(f"there is no family of damage {name!r}{suggestion(name, FAMILIES)}")

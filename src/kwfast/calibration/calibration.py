@@ -9,7 +9,7 @@ import numpy as np
 from kwfast.backend.combiners import Combiner
 from kwfast.backend.folds import speaker_folds
 from kwfast.calibration.alarms import AlarmRates
-from kwfast.calibration.fusers import Fuser, fit_fusers, for_fusion, fuse, uncorrected
+from kwfast.calibration.fusers import Fuser, fit_fusers, for_fusion, fuse
 from kwfast.calibration.key import FEWEST_SPEAKERS, Key
 from kwfast.calibration.reasons import Reason
 from kwfast.calibration.validity import ValidityRange
@@ -65,7 +65,7 @@ class Calibration:
                 "add speakers, or check that their sides hold speech and the word times that the recipe needs"
             )
         trials = for_fusion(raw, columns, "llr")
-        validity = validity.with_risks(raw, key, uncorrected(fusers["llr"], trials))
+        validity = validity.with_risks(raw, key, fusers["llr"][-1].uncorrected(trials))  # the one for any recording
         llr = np.nan_to_num(fuse(fusers["llr"], trials, own.target_speakers)[0])
         whole = take(key, np.flatnonzero(key.whole))
         alarms = AlarmRates.fit(llr[key.whole], whole.is_target, whole.speakers, whole.lists)

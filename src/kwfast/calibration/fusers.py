@@ -9,6 +9,7 @@ import numpy as np
 from kwfast.backend.fusion import BilinearFusion
 from kwfast.backend.outliers import Outliers
 from kwfast.backend.qmf import Qmf
+from kwfast.calibration.damage import DamageCalibration, columns_of
 from kwfast.calibration.key import FEWEST_SPEAKERS, Key
 from kwfast.calibration.quality_measures import channel_pairs, quality_measures
 from kwfast.recipes.settings import Recipe
@@ -26,12 +27,8 @@ def for_fusion(raw: RawScores, columns: dict[str, np.ndarray], fusion: str) -> R
     return replace(raw, scores=columns, classes={"": raw.classes.get(fusion, np.zeros(len(raw), "U1"))})
 
 
-def _matrix(columns: dict[str, np.ndarray], names: tuple[str, ...]) -> np.ndarray:
-    return np.stack([columns[name] for name in names], axis=1, dtype=np.float64)
-
-
 def _scored_by(trials: RawScores, systems: tuple[str, ...]) -> np.ndarray:
-    return ~np.isnan(_matrix(trials.scores, systems)).all(axis=1)
+    return ~np.isnan(columns_of(trials.scores, systems)).all(axis=1)
 
 
 @schema.stored(schema.FUSER)
@@ -43,33 +40,34 @@ class Fuser:
     fusion: BilinearFusion
     measures: tuple[str, ...]  # of quality, that `qmf` follows
     channel_pairs: tuple[int, ...]  # that it was fitted on
-    qmf: Qmf
+    qmf: Qmf  # of undamaged trials
+    damage: DamageCalibration | None
     outliers: Outliers
 
     @classmethod
     def fit(cls, systems: tuple[str, ...], needed: tuple[str, ...], trials: RawScores, key: Key) -> Self:
-        scores, classes, whole = _matrix(trials.scores, systems), trials.classes[""], key.whole
+        scores, classes, whole = columns_of(trials.scores, systems), trials.classes[""], key.whole
         fusion = BilinearFusion.fit(
             scores[whole], key.is_target[whole], classes[whole], speakers=key.speakers[whole, 0]
         )
         fused, weights = fusion.apply(scores, classes), key.weights(trials)
         pairs = tuple(np.unique(channel_pairs(trials)).tolist())
-        named = quality_measures(trials, pairs)
-        qmf = Qmf.fit(fused, quality := _matrix(named, tuple(named)), key.is_target, weights, key.speakers)
-        slopes, offsets = qmf.terms(quality)
+        named, plain = quality_measures(trials, pairs), np.flatnonzero(~key.damaged)
+        own, quality = take(key, plain), columns_of(named, tuple(named))
+        qmf = Qmf.fit(fused[plain], quality[plain], own.is_target, own.weights(take(trials, plain)), own.speakers)
+        damage = DamageCalibration.fit(fused, quality, trials, key) if weights[key.damaged].any() else None
+        fuser = cls(systems, needed, fusion, tuple(named), pairs, qmf, damage, Outliers(1, 0, 0))
+        slopes, offsets, _ = fuser._calibration(fused, trials)
         outliers = Outliers.fit(slopes * fused + offsets, key.is_target, weights, key.target_speakers)
         if key.same_session.any():  # `Key.counted` keeps such targets only where there are no others
             outliers = replace(outliers, share=max(outliers.share, _OUTLIERS_OF_ONE_SESSION))
-        return cls(systems, needed, fusion, tuple(named), pairs, qmf, outliers)
+        return replace(fuser, outliers=outliers)
 
     def apply(self, trials: RawScores, speakers: int) -> np.ndarray:
         """(4, T): each trial's llr, the ends of its 95% interval for so many `speakers`, and its floor."""
-        fused, quality = (
-            self.fusion.apply(_matrix(trials.scores, self.systems), trials.classes[""]),
-            self._quality(trials),
-        )
-        slopes, offsets = self.qmf.terms(quality)
-        llr, margin = slopes * fused + offsets, _STANDARD_ERRORS * self.qmf.deviations(fused, quality)
+        fused = self.uncorrected(trials)
+        slopes, offsets, deviations = self._calibration(fused, trials)
+        llr, margin = slopes * fused + offsets, _STANDARD_ERRORS * deviations
         floor = np.full(len(llr), np.log(self.outliers.share))
         return np.stack(
             [self.outliers.apply(llr), *self.outliers.interval(llr - margin, llr + margin, speakers), floor]
@@ -77,15 +75,28 @@ class Fuser:
 
     def terms(self, trial: RawScores) -> tuple[dict[str, float], float]:
         """For a batch of one, the weight of each system that is present, and the offset."""
-        present = ~np.isnan(_matrix(trial.scores, self.systems)[0])
+        present = ~np.isnan(columns_of(trial.scores, self.systems)[0])
         weights, offset = self.fusion.terms(present, str(trial.classes[""][0]))
-        (slope,), (shift,) = self.qmf.terms(self._quality(trial))
+        (slope,), (shift,), _ = self._calibration(self.uncorrected(trial), trial)
         gain = self.outliers.gain
         used = {name: gain * slope * weight for name, weight in zip(self.systems, weights, strict=True) if weight}
         return used, gain * (slope * offset + shift) + self.outliers.shift
 
-    def _quality(self, trials: RawScores) -> np.ndarray:
-        return _matrix(quality_measures(trials, self.channel_pairs), self.measures)
+    def uncorrected(self, trials: RawScores) -> np.ndarray:
+        """(T,) the llr before any quality measure."""
+        return self.fusion.apply(columns_of(trials.scores, self.systems), trials.classes[""])
+
+    def _calibration(self, fused: np.ndarray, trials: RawScores) -> np.ndarray:
+        """(3, T): each trial's slope, its offset, and the standard error of its llr."""
+        quality = columns_of(quality_measures(trials, self.channel_pairs), self.measures)
+
+        def by(qmf: Qmf) -> np.ndarray:
+            return np.stack([*qmf.terms(quality), qmf.deviations(fused, quality)])
+
+        if self.damage is None:
+            return by(self.qmf)
+        chances = self.damage.probabilities(trials)
+        return (1 - chances) * by(self.qmf) + chances * by(self.damage.qmf)
 
 
 def fit_fusers(
@@ -103,17 +114,6 @@ def fit_fusers(
         if take(key, scored[key.whole[scored]]).target_speakers >= fewest:
             fusers.append(Fuser.fit(fused, needed, take(trials, scored), take(key, scored)))
     return tuple(fusers)
-
-
-def uncorrected(fusers: tuple[Fuser, ...], trials: RawScores) -> np.ndarray:
-    """(T,) the highest llr that any fuser gives before its quality measures; NaN where none has scores."""
-    llrs = [
-        np.where(
-            _scored_by(trials, f.needed), f.fusion.apply(_matrix(trials.scores, f.systems), trials.classes[""]), np.nan
-        )
-        for f in fusers
-    ]
-    return np.fmax.reduce(llrs)
 
 
 def assigned(fusers: tuple[Fuser, ...], trials: RawScores) -> Iterator[tuple[Fuser, np.ndarray]]:

@@ -17,6 +17,7 @@ class Key:
     lists: np.ndarray  # the number of the trial list that each came from
     whole: np.ndarray  # False where a side is an excerpt or a damaged copy
     same_session: np.ndarray  # a target trial whose test shares its `session` or its recording with the enrolment
+    damaged: np.ndarray  # where a side has simulated damage
 
     @property
     def target_speakers(self) -> int:

@@ -42,10 +42,21 @@ def quality_measures(raw: RawScores, seen_pairs: Collection[int]) -> dict[str, n
         "snr difference": np.ptp(snr, axis=0),
     }
     measures["both seconds"] = measures["enrolled seconds"] * measures["test seconds"]
-    for name, shared in shared_mismatch(raw).items():
-        measures[f"shared {name}"] = np.arcsinh(shared[:, 0] / _VOICE_MISMATCH)
-    if raw.mismatch:
+    if raw.mismatch:  # features have no channel profiles
         sides = (raw.enrolled, raw.enrolled_seconds), (raw.test, raw.test["seconds"])
         distances = [sum(side[f"distance {name}"] for name in raw.mismatch) * _settled(s) for side, s in sides]
         measures["distance"] = np.log(distances[0] * distances[1] + 1e-3)
+        measures["distance if short"] = measures["distance"] * measures["both seconds"]
     return measures | {name: raw.enrolled[name] + fit for name, fit in raw.test.items() if name.startswith("fit ")}
+
+
+def damage_cues(raw: RawScores) -> dict[str, np.ndarray]:
+    """What tells that one side is damaged, or both. Durations are among them because they move the others."""
+    cues = {f"shared {name}": np.arcsinh(each[:, 0] / _VOICE_MISMATCH) for name, each in shared_mismatch(raw).items()}
+    for name in raw.test:
+        if name.startswith(("fit ", "distance ", "snr", "seconds")):
+            sides = np.array([raw.enrolled[name], raw.test[name]])
+            sides = np.log(sides + 1e-3) if name.startswith("distance ") else sides
+            sides = (sides + 1) ** -0.5 if name == "seconds" else sides
+            cues |= {f"lower {name}": sides.min(axis=0), f"higher {name}": sides.max(axis=0)}
+    return cues

@@ -17,19 +17,20 @@ from kwfast.calibration.reasons import Reason
 from kwfast.scoring.trials import RawScores
 from kwfast.store import schema
 
-# Less than this is not speech that can be scored. `Quality` gives the usual values.
-_SPEECH = {"seconds": (0.7, math.inf), "variety": (2.0, math.inf), "tonality": (-math.inf, 16.0)}
+# What counts as speech, unless calibration's own sides go further, as single words and children's voices do.
+_SPEECH = {"seconds": (0.45, math.inf), "variety": (2.0, math.inf), "tonality": (-math.inf, 16.0)}
 _COMPLAINTS = {
     "seconds": (Reason.TOO_SHORT, "holds too little speech ({:.1f} s)"),
     "variety": (Reason.NOT_SPEECH, "changes too little to be speech"),
     "tonality": (Reason.NOT_SPEECH, "sounds more like tones than speech"),
 }
 _UNLIKE = Reason.UNFAMILIAR_AUDIO, "is unlike any recording in calibration"
+_ENDS = (0.005, 0.995)  # quantiles, so that one broken file does not widen a range
+_MARGIN = 1.3  # a factor past those
 _FIT_MARGIN = 2.0  # standard deviations past the best and the worst fit to a UBM that calibration saw
-_USUAL = 0.95  # the quantile of undamaged target trials that is a mismatch of 1: a voice alone can give that much
-_RISK_FROM = 0.7  # the mismatch below which there is none
+_USUAL = 0.98  # the quantile of undamaged target trials that is a mismatch of 1: a voice alone can give that much
 _FURTHEST = 0.99  # the quantile of all calibration trials, past which the risk can only be guessed
-_PASSING_LLR = math.log(2)
+_PASSING_LLR = math.log(10)
 _BINS = 6
 _FEWEST_TRIALS = 30  # to measure a risk
 _MOST_RISK = 0.6  # past this there is no evidence
@@ -46,10 +47,13 @@ class ValidityRange:
     @classmethod
     def fit(cls, raw: RawScores, key: Key) -> Self:
         """From the calibration trials. Until `with_risks`, any more than the usual mismatch gives no evidence."""
-        ranges = {name: np.array(ends) for name, ends in _SPEECH.items() if name in raw.test}
+        ranges, spoken = {}, key.whole & (raw.test["seconds"] > 0)
+        for name in (name for name in _SPEECH if name in raw.test):
+            low, high = np.quantile(raw.test[name][spoken], _ENDS)
+            ranges[name] = np.array([min(_SPEECH[name][0], low / _MARGIN), max(_SPEECH[name][1], high * _MARGIN)])
         for name, values in raw.test.items():
             if name.startswith("fit ") and len(seen := values[~np.isnan(values)]):
-                ranges[name] = np.quantile(seen, [0.005, 0.995]) + _FIT_MARGIN * seen.std() * np.array([-1, 1])
+                ranges[name] = np.quantile(seen, _ENDS) + _FIT_MARGIN * seen.std() * np.array([-1, 1])
         scales, weights = {}, key.weights(raw)
         for name, shared in shared_mismatch(raw).items():
             if len(own := shared[key.whole & key.is_target & ~np.isnan(shared[:, 0])]):
@@ -63,7 +67,7 @@ class ValidityRange:
         from scipy.optimize import isotonic_regression
 
         mismatch, _ = self._mismatch(raw)
-        strangers, passing = ~key.is_target & ~np.isnan(uncorrected), uncorrected > _PASSING_LLR
+        strangers, passing = ~key.is_target, uncorrected > _PASSING_LLR
         weights = key.weights(raw)
         if len(unusual := np.flatnonzero(strangers & (mismatch > 1) & (weights > 0))) < _FEWEST_TRIALS:
             return self
@@ -76,7 +80,7 @@ class ValidityRange:
         risks = np.maximum(
             isotonic_regression(shares, weights=totals).x - passing[strangers & key.whole].mean(), 0
         ) + _BINS / len(unusual)
-        return replace(self, mismatches=np.append(_RISK_FROM, middles), risks=np.append(0, risks))
+        return replace(self, mismatches=np.append(1, middles), risks=np.append(0, risks))
 
     def is_within(self, raw: RawScores) -> np.ndarray:
         """(T,) whether a trial is among those that calibration can be fitted on."""

@@ -106,8 +106,8 @@ class BackgroundSample:
         sides = spread(items_of(entry for entry in self.entries if {"impostors", "nap"} & set(entry.use)))
         # Copies come in pairs, so that one decoding serves two.
         chosen = [side for side in sides for _ in range(_MOST_COPIES)][: settings.copies]
-        drawn = zip(chosen, channels(settings.families, seed=0), strict=False) if chosen else ()
-        return in_file_order(replace(side, seconds=COPY_SECONDS, channel=channel) for side, channel in drawn)
+        drawn = channels(len(chosen), 0, settings.leave_out)
+        return in_file_order(replace(chosen[number], seconds=COPY_SECONDS, channel=each) for number, each in drawn)
 
     def impostors(self) -> list[Item]:
         copies = [item for item in self.damaged if "impostors" in item.entry.use]
@@ -123,6 +123,8 @@ class BackgroundSample:
             return [[]]
         channels = {"all": [""], "tel": ["tel"], "by_channel": ["", "tel"], "tel_or_mic": ["mic", "tel"]}[system.nap]
         sets = [self._nap_sides(channel) or self._nap_sides("") for channel in channels]
+        if not system.nap_damaged:
+            sets = [[item for item in items if not item.channel] for items in sets]
         return sets[:1] if sets[0] == sets[-1] else sets
 
     def _nap_sides(self, channel: str) -> list[Item]:

@@ -81,6 +81,8 @@ def key_of(lists: Sequence[TrialList]) -> Key:
         for trial in np.flatnonzero(is_target):
             model, test = trials.models[trials.targets[trial]], trials.sides[trials.tests[trial]]
             same_session[trial] = any(sessions[item.id] & sessions[test.id] for item in model)
-        return Key(is_target, pairs, np.full(len(pairs), number), np.full(len(pairs), trials.is_whole), same_session)
+        damaged = np.array([bool(side.channel and side.channel.chain) for side in trials.sides], bool)[trials.tests]
+        lists, whole = np.full(len(pairs), number), np.full(len(pairs), trials.is_whole)
+        return Key(is_target, pairs, lists, whole, same_session, damaged)
 
     return join(list(starmap(own_key, enumerate(lists))))

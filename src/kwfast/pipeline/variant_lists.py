@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise, repeat
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from kwfast.recipes.settings import Augmentation
 
 _EXCERPT_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 _MOST_EXCERPTS = 150
-_SHORT_SECONDS, _DAMAGED_SHORT_SECONDS = (1.5, 3.0, 6.0), (4.0, 8.0)
+_SHORT_SECONDS = (1.5, 3.0, 6.0)
+# A list for each: the durations of its sides, and its share of the channels.
+_DAMAGED_SECONDS = {(2 * COPY_SECONDS,): 0.2, (COPY_SECONDS,): 0.55, (4.0, 8.0): 0.25}
 _SPEAKERS_A_CHANNEL = 5
 _SEED = 1  # not that of the background's channels
 
@@ -24,16 +26,14 @@ Pair = tuple[Item, Item]  # an enrolment and a test
 def variant_lists(single: TrialList, augmentation: Augmentation) -> list[TrialList]:
     """From a list whose models have one side each. Calibration gives every list the same weight."""
     count = min(augmentation.channels, len({item.id for item in single.items}) // 2)
-    drawn, groups = list(islice(channels(augmentation.families, _SEED), count)), _groups(single)
-    if not drawn:
+    if not (drawn := dict(channels(count, _SEED, augmentation.leave_out))):
         return _excerpts(single)
-    long, short = drawn[: len(drawn) * 3 // 4], drawn[len(drawn) * 3 // 4 :]
-    shared = [
-        _through(groups, zip(long[::2], cycle([COPY_SECONDS]))),
-        _through(groups, zip(long[1::2], cycle([COPY_SECONDS]))),
-        _through(groups, zip(short, cycle(_DAMAGED_SHORT_SECONDS))),
-    ]
-    both_short = _through(groups, zip([Channel()] * len(short), cycle(_SHORT_SECONDS)))
+    groups, shared = list(islice(_groups(single), count)), []
+    ends = np.rint(np.cumsum([0, *_DAMAGED_SECONDS.values()]) * count).astype(int)
+    for lengths, (start, end) in zip(_DAMAGED_SECONDS, pairwise(ends), strict=True):
+        numbered = zip(range(start, min(end, len(groups))), cycle(lengths))
+        shared.append(_through((groups[n], drawn[n], seconds) for n, seconds in numbered if n in drawn))
+    both_short = _through(zip(groups[: count // 4], repeat(Channel()), cycle(_SHORT_SECONDS)))
     # And a damaged test against an undamaged enrolment.
     copies = {side.id: side for trials in reversed(shared) for side in trials.sides}
     tested = single.only(np.flatnonzero(np.array([side.id in copies for side in single.sides])[single.tests]))
@@ -66,12 +66,12 @@ def _groups(single: TrialList) -> Iterator[list[Pair]]:
         yield [own[rng.integers(len(own))] for own in chosen]
 
 
-def _through(groups: Iterator[list[Pair]], conditions: Iterable[tuple[Channel, float]]) -> TrialList:
-    """For each channel and duration, every enrolment of a group against every test, with both through that channel."""
+def _through(conditions: Iterable[tuple[list[Pair], Channel, float]]) -> TrialList:
+    """Every enrolment of each group against every test, with both through its channel and cut to its duration."""
     models: list[tuple[Item, ...]] = []
     sides: list[Item] = []
     trials = []
-    for (channel, seconds), group in zip(conditions, groups, strict=False):
+    for group, channel, seconds in conditions:
         numbers = range(len(sides), len(sides) + len(group))
         trials += [(model, test) for model in numbers for test in numbers]
         models += [(replace(model, seconds=seconds, channel=channel),) for model, _ in group]

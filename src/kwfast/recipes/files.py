@@ -15,7 +15,7 @@ from kwfast.corpus.words import normalise_word
 from kwfast.errors import InputError, suggestion
 from kwfast.extractors.base import Extractor, Units
 from kwfast.formats.text import PathLike, read_text
-from kwfast.recipes.settings import Augmentation, Fusion, Recipe, System
+from kwfast.recipes.settings import Fusion, Recipe, System
 
 RecipeLike = Recipe | Mapping[str, Any] | PathLike
 Parts = Mapping[str, Callable[[Side], ArrayLike | None] | PathLike]  # by the name of the units that take them
@@ -93,7 +93,9 @@ def _checked(table: Mapping[str, Any]) -> Recipe:
         _check_name(f"units.{name}.kind", kind := recipe.units[name].kind.strip().lower(), Extractor.kinds)
         recipe.units[name] = msgspec.structs.replace(recipe.units[name], kind=kind)
     if recipe.augmentation.leave_out:
-        _check_names("augmentation.leave_out", recipe.augmentation.leave_out, Augmentation().families)
+        from kwfast.augmentation.families import FAMILIES  # SciPy is slow to import
+
+        _check_names("augmentation.leave_out", recipe.augmentation.leave_out, FAMILIES)
     if not recipe.systems:
         raise InputError('the recipe has no systems; add some, or start from a shipped one with extends = "default"')
     for name, system in recipe.systems.items():

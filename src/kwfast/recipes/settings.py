@@ -23,6 +23,7 @@ class System(Struct, frozen=True, kw_only=True, omit_defaults=True):
     scaling: Literal["kl", "rank", "none"] = "kl"
     length_norm: bool = False
     nap: Literal["none", "all", "tel", "by_channel", "tel_or_mic"] = "none"
+    nap_damaged: bool = True  # whether NAP's sides include the damaged copies
     corank: Annotated[int, Meta(ge=0, le=10_000)] | None = None
     scorer: Literal["svm", "cosine", "likelihood"] = "svm"
     pooled: bool = False
@@ -62,12 +63,6 @@ class Augmentation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     copies: Annotated[int, Meta(ge=0, le=10**6)] = 0  # of background sides, as further impostors and for NAP
     channels: Annotated[int, Meta(ge=0, le=10**4)] = 100  # that both sides of calibration trials pass through
     leave_out: tuple[str, ...] = ()  # families
-
-    @property
-    def families(self) -> tuple[str, ...]:
-        from kwfast.augmentation.families import families_without  # SciPy is slow to import
-
-        return families_without(self.leave_out)
 
 
 class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -67,7 +67,8 @@ def _upgrade_calibration(calibration: Tree) -> None:
     calibration["validity"] = _upgraded_limits(calibration["limits"])
     for fusers in calibration["fusers"].values():
         for fuser in fusers:
-            _rename(fuser, conditioning="qmf").update(measures=_VERSION_1_MEASURES, channel_pairs=[0, 1, 2, 3, 4])
+            _rename(fuser, conditioning="qmf")
+            fuser.update(measures=_VERSION_1_MEASURES, channel_pairs=[0, 1, 2, 3, 4], damage=None)
 
 
 def _upgraded_limits(limits: Tree) -> Tree:
