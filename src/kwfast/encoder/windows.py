@@ -26,7 +26,7 @@ def speech_and_edges(speech: np.ndarray, allowed: np.ndarray | None = None) -> n
     chosen = speech.copy() if allowed is None else speech & allowed
     room = -np.count_nonzero(chosen) % WINDOW_FRAMES
     for _ in range(_WIDEST_EDGE):
-        near = np.pad(chosen, 1)
+        near = np.concatenate([[False], chosen, [False]])
         edges = (near[:-2] | near[2:]) & ~chosen
         added = np.flatnonzero(edges if allowed is None else edges & allowed)[:room]
         chosen[added] = True
