@@ -37,8 +37,8 @@ def load_encoder(
         encoder = _load(name if hub_name(name) else str(path), path, bfloat16, file_version(path))
     if expected and encoder.digest != expected.digest and not expected.agrees_with(encoder.identity.check):
         raise InputError(
-            f"is not the encoder that this model was made with, which is {expected.name} (SHA-256 "
-            f"{expected.digest[:12]}...). Give that one, or another export of it, in KWFAST_ENCODER or --encoder",
+            f"is not the encoder that this model was made with, which is {expected.name}. "
+            "Give that one, or another export of it, in KWFAST_ENCODER or --encoder",
             name,
         )
     return encoder

@@ -1,14 +1,14 @@
 """What a model records of its encoder, so that it is never used with another."""
 
-from dataclasses import dataclass
-
 import numpy as np
+
+from kwfast.store.schema import stored
 
 CHECK_RATE = 16000
 _SAME_ENCODER = 0.99  # the least cosine between check vectors; rounding to bfloat16 alone leaves it above 0.999
 
 
-@dataclass(frozen=True)
+@stored("name digest check")
 class EncoderIdentity:
     name: str  # the hub name, or the file's name without its folder
     digest: str  # SHA-256 of the file

@@ -83,7 +83,7 @@ class External(Extractor):
 
     def _check_part(self) -> Function | dict[str, np.ndarray]:
         if self.part is None:
-            cure = f"give parts={{{self.name!r}: a function or an .npz file}}"
+            cure = f"give parts={{{self.name!r}: a function or an .npz file}}, or --vectors {self.name}=FILE"
             raise InputError(f"the units {self.name!r} are external: {cure}")
         return self.part
 

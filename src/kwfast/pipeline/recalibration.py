@@ -29,6 +29,7 @@ from kwfast.pipeline.statistics_store import StatisticsStore
 from kwfast.pipeline.system_training import known_audio, train_cohorts
 from kwfast.pipeline.training import describe_calibration, session_cautions
 from kwfast.pipeline.trial_lists import TrialList, key_of
+from kwfast.pipeline.wccn_training import adapted_scorers, adapts
 from kwfast.recipes.settings import Augmentation
 from kwfast.scoring.side_information import values_seen
 from kwfast.scoring.systems import Systems
@@ -82,7 +83,7 @@ def _cross_validated(store: StatisticsStore, model: Model, entries: list[Entry],
     """The scores of all trials, each against a cohort that holds neither of its speakers."""
     key, batches = key_of(lists), []
     firsts, folds = np.searchsorted(key.lists, np.arange(len(lists))), [np.arange(len(key.lists))]
-    if any(system.norm != "none" for system in model.recipe.systems.values()):
+    if adapts(model, entries) or any(system.norm != "none" for system in model.recipe.systems.values()):
         folds = [held_out for _, held_out in speaker_folds(key.speakers[:, 0], key.speakers[:, 1], folds=4)]
     for rows in folds:
         own = [trials.only(rows[key.lists[rows] == number] - firsts[number]) for number, trials in enumerate(lists)]
@@ -125,9 +126,11 @@ def _refitted(store: StatisticsStore, model: Model, cohort: list[Entry], referen
     sample = BackgroundSample(model.recipe, cohort)
     store.ensure(members := sample.cohort())
     profiles = store.read(items_of(reference), [QUALITY]).profiles
+    scorers = adapted_scorers(store, model, sample) if adapts(model, reference) else model.scorers
     return replace(
         model,
-        cohorts=train_cohorts(store, sample, model.scorers),
+        scorers=scorers,
+        cohorts=train_cohorts(store, sample, scorers),
         known_audio=join([model.known_audio, known_audio(store, members)]) if members else model.known_audio,
         mismatch={name: each.centred_on(profiles[name]) for name, each in model.mismatch.items()},
         side_information=values_seen(model.recipe.information_columns, (entry.side.information for entry in reference)),

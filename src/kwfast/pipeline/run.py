@@ -69,7 +69,8 @@ def run(
         with job.workers.meanwhile(lambda: list(map(Model.save, models.values(), paths.values()))):
             metrics = outputs.write(models[""], sections, keywords.result(), list(loaded.conditions))
         outputs.keep_models([path for path in paths.values() if path.name != MODEL])
-        index_folder(job, models[""], [each.store for each in prepared.values()], outputs.written)
+        stores = [store for each in prepared.values() for store in (each.store, each.first_store)]
+        index_folder(job, models[""], stores, outputs.written)
         return metrics
 
 

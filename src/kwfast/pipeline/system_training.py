@@ -19,6 +19,7 @@ from kwfast.extractors.statistics import QUALITY, Statistics
 from kwfast.extractors.ubm import Ubm
 from kwfast.pipeline.sampling import BackgroundSample, Item
 from kwfast.pipeline.statistics_store import StatisticsStore
+from kwfast.pipeline.wccn_training import embedding_scorer
 from kwfast.recipes.settings import System
 from kwfast.scoring.cohort import FEWEST_SCORES, Cohort
 from kwfast.scoring.likelihood import LikelihoodScorer
@@ -96,6 +97,8 @@ def _scorer(store: StatisticsStore, background: BackgroundSample, name: str) -> 
     job, system = store.job, background.recipe.systems[name]
     if system.scorer == "likelihood":
         return LikelihoodScorer(system, cast(Ubm, store.extractors[system.units[0]]))
+    if system.scorer in ("wccn", "raw_cosine"):
+        return embedding_scorer(store, background, system)
     if not (impostors := job.usable(background.impostors())):
         raise InputError(f"the system {name!r} needs background sides as impostors, and none has that use")
     naps = [job.usable(items) for items in background.nap(system)]

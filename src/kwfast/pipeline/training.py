@@ -1,7 +1,7 @@
 """From a corpus to a calibrated model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Unpack
 
@@ -24,6 +24,7 @@ from kwfast.pipeline.job import CorpusLike, Job, JobOptions, start_job
 from kwfast.pipeline.sampling import BackgroundSample, items_of
 from kwfast.pipeline.scoring import score_lists
 from kwfast.pipeline.statistics_store import StatisticsStore
+from kwfast.pipeline.system_selection import select_systems
 from kwfast.pipeline.system_training import train_systems
 from kwfast.pipeline.trial_lists import TrialList, key_of
 from kwfast.recipes.files import Parts, RecipeLike, for_condition, load_recipe, recipe_parts
@@ -44,6 +45,7 @@ class Prepared:
     plan: CalibrationPlan
     lists: list[TrialList]
     notes: dict[str, str]
+    first_store: StatisticsStore  # before any optional system was left out; its rows are kept for the next run
 
 
 def train(
@@ -99,7 +101,19 @@ def prepare(
     while len(job.skipped) > skipped:  # where sides fail in decoding, others take their places in the lists
         lists, skipped = plan.lists(job.skipped, recipe.augmentation), len(job.skipped)
         store.ensure([*needed, *(item for trials in lists for item in trials.items)])
-    return Prepared(store, background, sample, plan, lists, notes)
+    return _with_helpful_systems(Prepared(store, background, sample, plan, lists, notes, store))
+
+
+def _with_helpful_systems(prepared: Prepared) -> Prepared:
+    first, recipe = prepared.store, select_systems(prepared.store, prepared.sample, prepared.lists)
+    if not (unhelpful := [name for name in prepared.sample.recipe.systems if name not in recipe.systems]):
+        return prepared
+    note = f"{', '.join(unhelpful)}: no gain in cross-validation on the calibration trials"
+    first.job.workers.say(f"Leaving out {note}")
+    store = StatisticsStore(first.job, first.front_ends, {name: first.extractors[name] for name in recipe.units})
+    store.ensure(first.keys)
+    sample, notes = replace(prepared.sample, recipe=recipe), prepared.notes | {"Systems left out": note}
+    return replace(prepared, store=store, sample=sample, notes=notes)
 
 
 def _background(job: Job, sample: BackgroundSample, front_ends: FrontEnds, parts: Parts) -> Background:

@@ -20,7 +20,7 @@ from kwfast.recipes.settings import Fusion, Recipe, System
 RecipeLike = Recipe | Mapping[str, Any] | PathLike
 Parts = Mapping[str, Callable[[Side], ArrayLike | None] | PathLike]  # by the name of the units that take them
 
-SHIPPED = ("default", "boakye2004", "icsi2008")
+SHIPPED = ("default", "neural", "boakye2004", "icsi2008")
 _MOST_BYTES = 2**20
 _TAKEN_COLUMNS = re.compile("model|side|llr|llr_out_of_fold|is_target|gender|channel|model_speaker|test_speaker")
 
@@ -63,7 +63,8 @@ def for_condition(recipe: Recipe, condition: str = "") -> Recipe:
 
 
 def _shipped(name: str) -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
+    table = tomllib.loads(files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
+    return _merged(_shipped(table.pop("extends")), table) if "extends" in table else table
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -178,6 +179,10 @@ def _check_system(name: str, system: System, recipe: Recipe) -> None:
         raise InputError(f"systems.{name}: a likelihood scorer takes one set of HMMs with one front end, and no NAP")
     if system.combiner and (not (lone and lone.splits_by_keyword) or system.scorer == "likelihood"):
         raise InputError(f"systems.{name}.combiner: needs one set of keyword units with one front end, and an SVM")
+    if system.scorer == "wccn" and system.nap not in ("all", "tel"):
+        raise InputError(f'systems.{name}.nap: WCCN is fitted on the sides that this names, "all" or "tel"')
+    if system.scorer in ("wccn", "raw_cosine") and (system.combiner or system.scaling == "rank"):
+        raise InputError(f"systems.{name}: this scorer takes no combiner and no rank normalisation")
     if system.leave_out_own_voice and system.combiner:
         raise InputError(f"systems.{name}.leave_out_own_voice: one keyword is too little to tell a voice by")
     if system.kernel != "linear" and system.scorer != "svm":

@@ -25,7 +25,7 @@ class System(Struct, frozen=True, kw_only=True, omit_defaults=True):
     nap: Literal["none", "all", "tel", "by_channel", "tel_or_mic"] = "none"
     nap_damaged: bool = True  # whether NAP's sides include the damaged copies
     corank: Annotated[int, Meta(ge=0, le=10_000)] | None = None
-    scorer: Literal["svm", "cosine", "likelihood"] = "svm"
+    scorer: Literal["svm", "cosine", "likelihood", "wccn", "raw_cosine"] = "svm"
     pooled: bool = False
     C: Positive = 1.0
     cost_factor: Positive = 1.0
@@ -37,6 +37,7 @@ class System(Struct, frozen=True, kw_only=True, omit_defaults=True):
     norm: Literal["none", "z", "t", "s"] = "none"
     english_only: bool = False
     leave_out_own_voice: bool = False  # among the impostors and the cohort, under whatever id
+    optional: bool = False  # kept only where cross-validation shows that it helps the other systems
 
 
 class Fusion(Struct, frozen=True, kw_only=True, omit_defaults=True):

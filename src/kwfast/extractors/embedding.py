@@ -1,0 +1,69 @@
+"""Embeddings from a pretrained neural speaker encoder."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from kwfast.encoder.encoder import Encoder, load_encoder
+from kwfast.encoder.identity import EncoderIdentity
+from kwfast.encoder.windows import speech_and_edges
+from kwfast.errors import InputError
+from kwfast.extractors.background import Background
+from kwfast.extractors.base import Extractor, Units
+from kwfast.extractors.utterance import Utterance
+from kwfast.formats.text import PathLike
+from kwfast.frontend.spectrum import frame_starts, resample
+from kwfast.store.schema import stored
+from kwfast.store.shards import Rows
+
+
+@stored("identity full_band")
+class Embedding(Extractor):
+    """A model stores which encoder it was made with. The encoder itself is loaded when audio is first encoded."""
+
+    identity: EncoderIdentity
+    full_band: bool  # whether to use what lies above the model's rate; only if calibration saw such audio
+    part: PathLike | None = None  # a file or a hub name
+
+    kind = "encoder"
+    needs_frontends, takes_part = False, True
+
+    @classmethod
+    def fit(cls, name: str, units: Units, background: Background) -> Self:
+        if not all(side.has_audio for side in background.sides.values()):
+            raise InputError(f"the units {name!r} encode audio, and this corpus has sides with features alone")
+        part = _checked_part(background.parts.get(name))
+        return cls(load_encoder(part).identity, False, part)
+
+    def with_part(self, part: PathLike) -> Self:
+        return replace(self, part=_checked_part(part))
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return load_encoder(self.part, expected=self.identity)
+
+    @property
+    def part_digest(self) -> str:
+        return self.encoder.digest
+
+    def extract(self, utterance: Utterance) -> Rows:
+        """A warped copy is a made-up speaker for the supervector systems, and has no embedding."""
+        vector = np.zeros(len(self.identity.check), np.float32)
+        if utterance.warp == 1 and utterance.speech.any():
+            samples, rate = utterance.samples()
+            if not self.full_band and (analysis := utterance.analysis):
+                samples, rate = resample(samples, rate, analysis.rate), analysis.rate
+            # The mask was made at the model's rate, at which rounding can give one frame more or fewer.
+            mask = np.zeros(len(frame_starts(len(samples), rate)), bool)
+            chosen = speech_and_edges(utterance.speech, utterance.mask)[: len(mask)]
+            mask[: len(chosen)] = chosen
+            vector = self.encoder.embed(samples, rate, mask)
+        return {"vector": vector, "present": np.array(vector.any())}
+
+
+def _checked_part(part: Any) -> PathLike | None:
+    if callable(part):
+        raise InputError('an encoder is an ONNX file or a hub name; a function needs units of the kind "external"')
+    return part
