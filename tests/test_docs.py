@@ -1,5 +1,6 @@
 """The examples in the manual and in examples/, run after the demo as a reader would run them."""
 
+import os
 import re
 import runpy
 import shlex
@@ -45,6 +46,8 @@ def test_a_pages_links_and_examples_work(page):
     for target in re.findall(r"\]\(([^)#]+)[^)]*\)", text):
         assert (page.parent / target).exists(), target
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language != "toml" and "pretrained" in code and not os.environ.get("KWFAST_ENCODER"):
+            continue  # it would download the encoder
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         elif language == "toml":

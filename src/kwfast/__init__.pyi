@@ -2,6 +2,7 @@ from .acoustic.hmm import HMM as HMM
 from .api.model import Model as Model
 from .api.model import Speaker as Speaker
 from .api.model import load as load
+from .api.model import pretrained as pretrained
 from .api.result import Result as Result
 from .api.store import Store as Store
 from .api.watchlist import WatchList as WatchList

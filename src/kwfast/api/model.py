@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,10 +13,11 @@ from kwfast.api.result import Result
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.reasons import ADVICE, Reason
 from kwfast.corpus.side import Side
-from kwfast.errors import InputError
-from kwfast.extractors.statistics import Statistics
+from kwfast.errors import InputError, suggestion
+from kwfast.extractors.statistics import Statistics, stacked
 from kwfast.formats.text import PathLike
 from kwfast.recipes.files import Parts, recipe_parts
+from kwfast.scoring.embeddings import EmbeddingScorer
 from kwfast.scoring.enrolment import Enrolments, enrolment_sides, grouped, trained
 from kwfast.scoring.side_information import Information, check_keys, unseen_values
 from kwfast.scoring.systems import Systems
@@ -24,6 +26,8 @@ from kwfast.store import schema
 from kwfast.store.records import identity, read_record, write_record
 
 Sides = Side | Iterable[Side]
+
+PRETRAINED_FILE = Path(__file__).with_name("pretrained.h5")  # written by tools/make_pretrained.py
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Speaker:
 
 @schema.stored(schema.MODEL, description="notes", eq=False)
 class Model(Systems):
-    """Made by `kwfast.train` or `kwfast.load`. Any number of threads may use one model.
+    """Made by `kwfast.pretrained`, `kwfast.train` or `kwfast.load`. Any number of threads may use one model.
 
     >>> alice = model.enroll([Side("a1.wav", words="a1.ctm"), Side("a2.wav", words="a2.ctm")])
     >>> model.verify(alice, Side("call.sph", channel="B", words="call.ctm")).llr
@@ -119,6 +123,27 @@ class Model(Systems):
             partial(explain, self, self.calibration, trial, raw),
         )
 
+    def embed(self, side: Side, system: str | None = None) -> np.ndarray:
+        """A side's vector in one system, before NAP or WCCN.
+
+        By default that is the encoder's embedding, of unit length; without an encoder, the vector of the first system
+        that needs no word times. Their cosines are not calibrated: use `verify` to compare voices.
+        """
+        systems = self.recipe.systems
+        scorers = {name: self.scorers[scorer] for name, scorer in self.recipe.scorer_names.items()}
+        if not (names := [name for name in systems if systems[name].scorer != "likelihood"]):
+            raise InputError("this model scores frames by their likelihood, and has no vectors")
+        embeddings = [name for name in names if isinstance(scorers[name], EmbeddingScorer)]
+        wordless = [name for name in names if not any(kind.needs_words for kind in self.recipe.extractors_of(name))]
+        if (system := system or (embeddings or wordless or names)[0]) not in names:
+            raise InputError(f"this model has no vectors of a system {system!r}{suggestion(system, names)}")
+        utterance = self.front_ends.utterance(side)
+        tables = {units: stacked([self.extractors[units].extract(utterance)]) for units in systems[system].units}
+        vectors = scorers[system].vectors(Statistics(self.extractors, tables, [{}], [""], lambda _: utterance))
+        if not vectors.present.any():
+            raise InputError(f"{side.name} has no vector in {system!r}: it lacks speech, or the words that are needed")
+        return vectors.values[0]
+
     def untrained_speaker(self, sides: Sequence[Side]) -> Enrolments:
         return grouped(self, enrolment_sides(self, self._statistics(sides)), [range(len(sides))])
 
@@ -132,7 +157,8 @@ class Model(Systems):
         if seconds := raw.shared_seconds[trial]:
             warnings.append(f"{seconds:.1f} s of the test's speech are also in the enrolment, and were left out")
         if reason:
-            warnings += [f"there is no evidence: {ADVICE[reason]}", *self.calibration.validity.complaints(raw, trial)]
+            warnings.append(f"there is no evidence: {ADVICE[reason]}")
+        warnings += self.calibration.validity.complaints(raw, trial)
         warnings += [*unseen_values(self.side_information, sides), *self.cautions.values()]
         for side, quality in (("enrolment", raw.enrolled), ("test recording", raw.test)):
             if quality["misfit"][trial] > 0:
@@ -160,7 +186,23 @@ def speaker_mark(speaker: str) -> str:
 
 
 def load(path: PathLike, *, parts: Parts | None = None) -> Model:
-    """A saved model. `parts` gives the function or file behind each of its recipe's external units."""
+    """A saved model, or "pretrained".
+
+    `parts` gives the function or file behind each of its recipe's external units, and the encoder's file or hub name,
+    as in `parts={"encoder": "campplus.onnx"}`.
+    """
+    if str(path) == "pretrained" and not Path(path).is_file():
+        path = PRETRAINED_FILE
     model = read_record(path, schema.MODEL_FILE, Model)
     given = {name: model.extractors[name].with_part(part) for name, part in recipe_parts(model.recipe, parts).items()}
     return replace(model, extractors=model.extractors | given)
+
+
+def pretrained(encoder: PathLike | None = None) -> Model:
+    """A calibrated model that needs no training, for audio sampled at 8 kHz or more. It needs the extra `neural`.
+
+    Its speaker encoder is downloaded at the first use, unless `encoder` or KWFAST_ENCODER names a copy of it.
+
+    >>> kwfast.pretrained().verify(Side("a.wav"), Side("b.wav")).llr
+    """
+    return load(PRETRAINED_FILE, parts={"encoder": encoder} if encoder else None)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import kwfast
-from kwfast.cli.options import Json, pairs
+from kwfast.cli.options import Encoder, Json, Vectors, pairs
 from kwfast.cli.printing import echo, print_table
 from kwfast.cli.recordings import (
     Channels,
@@ -24,17 +24,52 @@ from kwfast.cli.recordings import (
 )
 
 if TYPE_CHECKING:
+    from kwfast.api.list_file import Source
     from kwfast.api.result import Result
 
 WatchList = Annotated[Path, typer.Argument(help="A watch-list file.", metavar="LIST")]
+PTarget = Annotated[float | None, typer.Option(help="The prior probability of a match. It gives a decision.")]
+CMiss = Annotated[float, typer.Option(help="The cost of a miss, for the decision.")]
+CFa = Annotated[float, typer.Option(help="The cost of a false accept, for the decision.")]
 _SHOWN_WORDS = 5  # for, and against
+
+
+def compare(
+    first: Annotated[Path, typer.Argument(help="A recording.", metavar="A")],
+    second: Annotated[Path, typer.Argument(help="Another.", metavar="B")],
+    words: WordFiles = None,
+    channel: Channels = None,
+    talker: Talkers = None,
+    segments: Segments = None,
+    p_target: PTarget = None,
+    c_miss: CMiss = 1.0,
+    c_fa: CFa = 1.0,
+    encoder: Encoder = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether two recordings have the same speaker, with the pretrained model.
+
+    Give --channel, --segments, --talker or --words once for both recordings, or once for each.
+    """
+    from kwfast.api.list_file import Source
+
+    known, test = sides_of(
+        [first, second], words or (None if talker else [Path("none")]), channel, talker, segments, {}
+    )
+    model = kwfast.pretrained()
+    result = model.verify(known, test)
+    decision = _decision(result, p_target, c_miss, c_fa)
+    if as_json:
+        _print_json(result, decision, model, [Source.of(known)], Source.of(test))
+    else:
+        _print_result(result, decision)
 
 
 def enroll(
     watch_list: WatchList,
     name: Annotated[str | None, typer.Argument(help="The speaker's name.")] = None,
     recordings: Annotated[list[Path] | None, typer.Argument(help="Their recordings.")] = None,
-    model: Annotated[Path | None, typer.Option(help="The model, for a new list. The list keeps a copy.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A new list's model, or `pretrained`. It is copied.")] = None,
     corpus: Annotated[Path | None, typer.Option(help="Enrol every speaker of this corpus, in place of NAME.")] = None,
     only: Annotated[str | None, typer.Option("--set", help="With --corpus: the speakers of this set alone.")] = None,
     add: Annotated[bool, typer.Option("--add", help="Add to the sides of a speaker who is listed.")] = False,
@@ -44,6 +79,8 @@ def enroll(
     talker: Talkers = None,
     segments: Segments = None,
     info: Information = None,
+    vectors: Vectors = None,
+    encoder: Encoder = None,
 ) -> None:
     """Enrol a speaker on a watch-list."""
     if add and replace:
@@ -52,36 +89,41 @@ def enroll(
         raise typer.BadParameter("give a NAME and their RECORDINGS, or else --corpus")
     if model is None and not watch_list.exists():
         raise kwfast.InputError("does not exist; give --model to start a list", watch_list)
+    parts, information = pairs(vectors, "--vectors"), pairs(info, "--info")
     speakers: dict[str, list[kwfast.Side]] = {}
     if name and recordings:
-        speakers[name] = sides_of(recordings, words, channel, talker, segments, pairs(info, "--info"))
+        speakers[name] = sides_of(recordings, words, channel, talker, segments, information, named=bool(parts))
     elif corpus:
         from kwfast.corpus.checks import checked_corpus
 
         for entry in checked_corpus(corpus)[0].select(only):
+            if parts:
+                entry.side.information = {**entry.side.information, "id": entry.id}
             if entry.speaker:
                 speakers.setdefault(entry.speaker, []).append(entry.side)
         if not speakers:
             raise kwfast.InputError(f"has no speakers{f' in the set {only!r}' if only else ''}", corpus)
-    listed = kwfast.WatchList(watch_list, kwfast.load(model) if model else None)
+    listed = kwfast.WatchList(watch_list, kwfast.load(model, parts=parts) if model else None, parts=parts)
     listed.enroll_many(speakers, existing="add" if add else "replace" if replace else "refuse")
     echo(f"Enrolled {name or f'{len(speakers):,} speakers'}. {watch_list} lists {len(listed):,}.")
 
 
 def rebuild(
     watch_list: WatchList,
-    model: Annotated[Path, typer.Argument(help="The new model.")],
+    model: Annotated[Path, typer.Argument(help="The new model, or `pretrained`.")],
     drop: Annotated[bool, typer.Option("--drop", help="Leave out the speakers who cannot be enrolled again.")] = False,
+    vectors: Vectors = None,
+    encoder: Encoder = None,
 ) -> None:
     """Move a watch-list to another model, enrolling its speakers again from their files."""
     listed = kwfast.WatchList(watch_list)
-    for name, reason in listed.rebuild(kwfast.load(model), drop=drop).items():
+    for name, reason in listed.rebuild(kwfast.load(model, parts=pairs(vectors, "--vectors")), drop=drop).items():
         echo(f"Dropped {name!r}: {reason}")
     echo(f"{watch_list} lists {len(listed):,}, for model {listed.model.identity}.")
 
 
 def verify(
-    source: Annotated[Path, typer.Argument(help="A model, or a watch-list.", metavar="MODEL|LIST")],
+    source: Annotated[Path, typer.Argument(help="A model, `pretrained` or a watch-list.", metavar="MODEL|LIST")],
     recording: Annotated[Path, typer.Argument(help="The recording in question.")],
     name: Annotated[str | None, typer.Option(help="The listed speaker to compare it with.")] = None,
     enroll: Annotated[
@@ -99,14 +141,14 @@ def verify(
     enroll_info: Annotated[
         list[str] | None, typer.Option(help="The same for all the --enroll recordings.", metavar="NAME=VALUE")
     ] = None,
-    p_target: Annotated[
-        float | None, typer.Option(help="The prior probability of a match. It gives a decision.")
-    ] = None,
-    c_miss: Annotated[float, typer.Option(help="The cost of a miss, for the decision.")] = 1.0,
-    c_fa: Annotated[float, typer.Option(help="The cost of a false accept, for the decision.")] = 1.0,
+    p_target: PTarget = None,
+    c_miss: CMiss = 1.0,
+    c_fa: CFa = 1.0,
     all_words: Annotated[
         bool, typer.Option("--all-words", help="Show every word's share, not just the largest.")
     ] = False,
+    vectors: Vectors = None,
+    encoder: Encoder = None,
     as_json: Json = False,
 ) -> None:
     """Say how strongly a recording points to a known speaker, and which words do."""
@@ -116,38 +158,49 @@ def verify(
 
     if bool(name) == bool(enroll):
         raise typer.BadParameter("give one of them", param_hint="--name and --enroll")
-    (test,) = sides_of([recording], words, channel, talker, segments, pairs(info, "--info"))
+    parts = pairs(vectors, "--vectors")
+    (test,) = sides_of([recording], words, channel, talker, segments, pairs(info, "--info"), named=bool(parts))
     if name:
-        listed = kwfast.WatchList(source)
+        listed = kwfast.WatchList(source, parts=parts)
         model, speaker, sources = listed.model, listed.speaker(name), listed.sources(name)
     else:
         Thread(target=import_module, args=["scipy.linalg"]).start()  # enrolling needs it; the model loads meanwhile
         information = pairs(enroll_info, "--enroll-info")
-        known = sides_of(enroll or [], enroll_words, enroll_channel, enroll_talker, enroll_segments, information)
-        model = kwfast.WatchList(source).model if kind_of(source) == LIST_FILE else kwfast.load(source)
+        known = sides_of(
+            enroll or [], enroll_words, enroll_channel, enroll_talker, enroll_segments, information, named=bool(parts)
+        )
+        is_list = kind_of(source) == LIST_FILE
+        model = kwfast.WatchList(source, parts=parts).model if is_list else kwfast.load(source, parts=parts)
         speaker, sources = model.enroll(known), list(map(Source.of, known))
     result = model.verify(speaker, test)
-    decision: dict[str, Any] = {}
-    if p_target is not None:
-        accepted = result.accepts(p_target, c_miss=c_miss, c_fa=c_fa)
-        decision = {
-            "decision": "accept" if accepted else "reject",
-            "p_target": p_target,
-            "c_miss": c_miss,
-            "c_fa": c_fa,
-        }
+    decision = _decision(result, p_target, c_miss, c_fa)
     if as_json:
-        record = {
-            "model": model.identity,
-            "version": kwfast.__version__,
-            "inputs": {"enrolment": [each.as_dict() for each in sources], "test": Source.of(test).as_dict()},
-        }
-        echo(json.dumps(result.as_dict() | decision | record, indent=2))
-    else:
-        _print_result(result, decision, all_words)
+        _print_json(result, decision, model, sources, Source.of(test))
+        return
+    _print_result(result, decision)
+    if result.usable:
+        _print_evidence(result, all_words)
 
 
-def _print_result(result: "Result", decision: dict[str, Any], all_words: bool) -> None:
+def _decision(result: "Result", p_target: float | None, c_miss: float, c_fa: float) -> dict[str, Any]:
+    if p_target is None:
+        return {}
+    accepted = result.accepts(p_target, c_miss=c_miss, c_fa=c_fa)
+    return {"decision": "accept" if accepted else "reject", "p_target": p_target, "c_miss": c_miss, "c_fa": c_fa}
+
+
+def _print_json(
+    result: "Result", decision: dict[str, Any], model: "kwfast.Model", enrolled: "list[Source]", test: "Source"
+) -> None:
+    record = {
+        "model": model.identity,
+        "version": kwfast.__version__,
+        "inputs": {"enrolment": [each.as_dict() for each in enrolled], "test": test.as_dict()},
+    }
+    echo(json.dumps(result.as_dict() | decision | record, indent=2))
+
+
+def _print_result(result: "Result", decision: dict[str, Any]) -> None:
     low, high = result.interval
     if not result.usable:
         echo(f"No evidence ({result.reason}): the llr is 0")
@@ -163,8 +216,9 @@ def _print_result(result: "Result", decision: dict[str, Any], all_words: bool) -
         echo("Decision: {decision}, at p_target {p_target:g}, c_miss {c_miss:g}, c_fa {c_fa:g}".format(**decision))
     for warning in result.warnings:
         echo(f"Warning: {warning}")
-    if not result.usable:
-        return
+
+
+def _print_evidence(result: "Result", all_words: bool) -> None:
     shown, others = result.evidence, []
     if not all_words and len(shown) > 2 * _SHOWN_WORDS:
         ranked = sorted(shown, key=lambda word: -word.share)
@@ -191,11 +245,14 @@ def identify(
     talker: Talkers = None,
     segments: Segments = None,
     info: Information = None,
+    vectors: Vectors = None,
+    encoder: Encoder = None,
     as_json: Json = False,
 ) -> None:
     """Rank a watch-list for each recording, and name the caller or say "none of them"."""
-    sides = sides_of(recordings, words, channel, talker, segments, pairs(info, "--info"))
-    answers = kwfast.WatchList(watch_list).identify(sides, false_alarm_rate=false_alarm_rate, top=top)
+    parts = pairs(vectors, "--vectors")
+    sides = sides_of(recordings, words, channel, talker, segments, pairs(info, "--info"), named=bool(parts))
+    answers = kwfast.WatchList(watch_list, parts=parts).identify(sides, false_alarm_rate=false_alarm_rate, top=top)
     if as_json:
         records = [
             {"recording": str(path)} | asdict(answer) | {"candidates": [each._asdict() for each in answer.candidates]}

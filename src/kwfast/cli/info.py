@@ -13,7 +13,7 @@ from kwfast.cli.printing import echo
 
 
 def info(
-    path: Annotated[Path | None, typer.Argument(help="A model, a watch-list, a store or a run's folder.")] = None,
+    path: Annotated[Path | None, typer.Argument(help="A model, `pretrained`, a list, a store or a run.")] = None,
     as_json: Json = False,
 ) -> None:
     """Describe one of kwfast's files or, without one, this installation."""

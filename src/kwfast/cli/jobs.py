@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import kwfast
-from kwfast.cli.options import Corpus, Model, Recipe, Scheduler, SkipBad, Threads, Vectors, Work, pairs
+from kwfast.cli.options import Corpus, Encoder, Model, Recipe, Scheduler, SkipBad, Threads, Vectors, Work, pairs
 from kwfast.cli.printing import echo, print_table
 
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
@@ -43,6 +43,7 @@ def run(
     corpus: Corpus,
     out: Out,
     recipe: Recipe = "default",
+    encoder: Encoder = None,
     threads: Threads = None,
     skip_bad: SkipBad = False,
     scheduler: Scheduler = None,
@@ -57,6 +58,7 @@ def train(
     out: Annotated[Path, typer.Option(help="The model file to write, such as model.h5.")],
     recipe: Recipe = "default",
     work: Work = None,
+    encoder: Encoder = None,
     threads: Threads = None,
     skip_bad: SkipBad = False,
     scheduler: Scheduler = None,
@@ -77,6 +79,7 @@ def score(
     corpus: Corpus,
     out: Out,
     vectors: Vectors = None,
+    encoder: Encoder = None,
     threads: Threads = None,
     skip_bad: SkipBad = False,
     scheduler: Scheduler = None,
@@ -91,6 +94,7 @@ def tune(
     out: Annotated[Path, typer.Option(help="The recipe file to write, such as tuned.toml.")],
     recipe: Recipe = "default",
     work: Work = None,
+    encoder: Encoder = None,
     threads: Threads = None,
     skip_bad: SkipBad = False,
     scheduler: Scheduler = None,
@@ -116,10 +120,11 @@ def calibrate(
         Path | None, typer.Option(help="The folder for the new model and its report.", show_default="beside MODEL")
     ] = None,
     vectors: Vectors = None,
+    encoder: Encoder = None,
     threads: Threads = None,
     skip_bad: SkipBad = False,
 ) -> None:
-    """Refit only the cohort and the calibration to another population or channel. MODEL is left as it is."""
+    """Refit the cohort, any WCCN and the calibration to another population or channel. MODEL is left as it is."""
     out = out or model.with_name(f"{model.stem}-for-{corpus.resolve().name}")
     if (out / "model.h5").resolve() == model.resolve():
         raise kwfast.InputError("would be overwritten; choose another --out", model)

@@ -14,6 +14,7 @@ from kwfast.errors import KwfastError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+app.command()(casework.compare)
 app.command()(jobs.demo)
 app.command()(data.prepare)
 app.command()(transcribe.transcribe)

@@ -41,7 +41,10 @@ def sides_of(
     talkers: list[str] | None,
     segments: list[str] | None,
     information: dict[str, str],
+    *,
+    named: bool = False,
 ) -> list["kwfast.Side"]:
+    """A side that is `named` has its file's stem as its id, by which an external vector is looked up."""
     from kwfast.corpus.information import check_not_misspelt, normalise_information
     from kwfast.corpus.side import ARGUMENTS
 
@@ -57,7 +60,7 @@ def sides_of(
             talker=_own(talkers, number, recordings, "talkers"),
             segments=None if spans is None else _spans(spans),
         )
-        side.information = normalise_information(information)
+        side.information = normalise_information(({"id": path.stem} if named else {}) | information)
         sides.append(side)
     return sides
 
