@@ -44,6 +44,7 @@ from kwfast.scoring.mismatch import DomainMismatch
 from kwfast.scoring.shared_audio import KnownAudio
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.trials import RawScores
+from kwfast.segmentation.segmenter import shipped_segmenter
 from kwfast.store.ragged import Ragged, join
 from kwfast.store.records import identity
 
@@ -57,6 +58,7 @@ RECIPE = load_recipe(
         "extends": "neural",
         "name": "pretrained",
         "rate": 8000,  # of speech detection and the quality measures; the encoder takes the full band
+        "segment": False,  # the corpora hold one talker and nothing else, so the segmenter is added afterwards
         "background": {"warps": []},
         "systems": {"hmm_supervector": False, "gmm_supervector": False},
     }
@@ -124,7 +126,7 @@ def open_stores(corpora: Path, work: Path, names: Sequence[str]) -> Iterator[lis
 
         def store(corpus: Corpus, folder: Path) -> StatisticsStore:
             job = replace(jobs.enter_context(start_job(corpus, folder, progress=True)), keeps_stages=False)
-            return StatisticsStore(job, choose_front_ends(RECIPE, job.select("dev")[:1]), extractors)
+            return StatisticsStore(job, choose_front_ends(RECIPE, job.select("dev")[:1], {}), extractors)
 
         yield [
             [store(corpus, work / f"{name}-{number}") for number, corpus in enumerate(read_versions(corpora / name))]
@@ -177,6 +179,9 @@ def fit_pretrained(corpora: Path, work: Path, names: Sequence[str] = tuple(CREDI
     with open_stores(corpora, work, names) as stores:
         systems = fit_systems([versions[-1] for versions in stores])
         calibration = with_margin(Calibration.fit(RECIPE, *dev_trials(stores, systems)))
+    segmenter = shipped_segmenter().with_encoder(systems.extractors["encoder"].identity)
+    front_ends = replace(systems.front_ends, segmenter=segmenter)
+    systems = replace(systems, recipe=structs.replace(RECIPE, segment=True), front_ends=front_ends)
     notes = {
         "Trained by": f"kwfast {__version__}",
         "Recipe": RECIPE.name,

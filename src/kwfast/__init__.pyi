@@ -21,5 +21,6 @@ from .pipeline.run import run as run
 from .pipeline.run import score as score
 from .pipeline.training import train as train
 from .pipeline.tuning import tune as tune
+from .segmentation.turns import Talker as Talker
 
 __version__: str

@@ -116,7 +116,7 @@ def test_a_shared_greeting_is_left_out(default_model, simulated_sides):
 def test_a_recording_is_never_its_own_impostor(simulated_corpus, simulated_sides):
     enrolled, test = simulated_sides["background00-0"], simulated_sides["background00-1"]
     model = kwfast.train(simulated_corpus, QUICK)
-    (trial,) = model.trials(model.enroll(enrolled).enrolments, [remade(test)])
+    (trial,) = model.trials(model.enroll(enrolled).enrolments, model.utterances([remade(test)]))
     support = set(model.scorers["gmm"].impostor_recordings[trial.enrolments.models["gmm"][0].support.values])
     assert simulated_sides["background00-2"].recording_digest() in support
     assert not support & {enrolled.recording_digest(), test.recording_digest()}

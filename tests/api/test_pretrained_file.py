@@ -15,6 +15,7 @@ def test_it_is_small_and_holds_nobodys_voice():
         file.visititems(lambda name, node: shapes.update({name: getattr(node, "shape", ())}))
     assert {name: shape for name, shape in shapes.items() if 192 in shape} == {
         "extractors/encoder/identity/check": (192,),
+        "front_ends/segmenter/encoder/check": (192,),
         "scorers/encoder_wccn/scatter": (192, 192),
     }
 

@@ -159,7 +159,7 @@ def test_features_stand_in_for_audio():
         ({"segments": []}, "one or more"),
         ({"segments": [(2, 1)]}, "0 <= start < end"),
         ({"start": 2, "end": 1}, "0 <= start < end"),
-        ({"talker": "Ann"}, "has no words"),
+        ({"talker": "Ann"}, "no diarised transcript or RTTM"),
         ({"channel_type": "radio"}, "not tel or mic"),
         ({"keep": [(0, 1)]}, "no argument 'keep'"),
     ],

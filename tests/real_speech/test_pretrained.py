@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from kwfast import Side
 from kwfast.corpus.reading import read_corpus
 from tests.encoder.conftest import encoder  # noqa: F401
 from tests.encoder.test_source import FORBID_NETWORK
+from tests.scenes import RATE, conversation, owner_of
 
 pytestmark = pytest.mark.usefixtures("encoder")
 
@@ -109,3 +111,14 @@ def test_compare_opens_no_connection(pretrained, phrases, tmp_path):
     )
     assert (found["decision"], found["model"]) == ("accept", pretrained.identity)
     assert found["llr"] == pytest.approx(pretrained.verify(*map(Side, paths)).llr, abs=1e-4)
+
+
+def test_the_encoder_tells_apart_talkers_who_share_a_channel(pretrained, phrases):
+    voices = [np.hstack([soxr.resample(*entry.side.read_audio(), RATE) for entry in own]) for own in phrases[-8:]]
+    assert [len(pretrained.talkers(Side(voice, rate=RATE))) for voice in voices] == [1] * len(voices)
+    found = []
+    for first, second in pairwise(voices):
+        call, owners = conversation([first[: 20 * RATE], second[: 10 * RATE]], [6, 3])
+        result = pretrained.verify(Side(second[10 * RATE :], rate=RATE), Side(call, rate=RATE))
+        found.append(result.llr > 0 and result.talker is not None and owner_of(result.talker, owners)[0] == 1)
+    assert sum(found) >= 5

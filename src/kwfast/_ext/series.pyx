@@ -61,3 +61,28 @@ def covered(starts, ends, Py_ssize_t length):
         if start < end:
             memset(&mask[start], 1, end - start)
     return result
+
+
+def best_labels(scores, double penalty):
+    """Viterbi: the (T,) labels with the greatest sum of (T, K) `scores`, less `penalty` for each change of label."""
+    cdef const double[:, ::1] gains = np.ascontiguousarray(scores, np.float64)
+    cdef Py_ssize_t t, k, best = 0, count = gains.shape[0], kinds = gains.shape[1]
+    if not kinds:
+        raise ValueError("there must be a label to choose")
+    result = np.zeros(count, np.int64)
+    cdef int64_t[::1] labels = result
+    cdef int64_t[:, ::1] origins = np.empty((count, kinds), np.int64)
+    cdef double[::1] totals = np.zeros(kinds)
+    cdef double changing
+    for t in range(count):
+        changing = totals[best] - penalty
+        for k in range(kinds):
+            origins[t, k] = best if changing > totals[k] else k
+            totals[k] = max(changing, totals[k]) + gains[t, k]
+        for k in range(kinds):
+            if totals[k] > totals[best]:
+                best = k
+    for t in reversed(range(count)):
+        labels[t] = best
+        best = origins[t, best]
+    return result

@@ -8,21 +8,28 @@ from typing import Self
 
 import numpy as np
 
+from kwfast.api.enrolling import untrained_speaker
 from kwfast.api.evidence import explain
 from kwfast.api.result import Result
+from kwfast.api.talkers import matched_talker, talker_notes, talkers_of
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.reasons import ADVICE, Reason
 from kwfast.corpus.side import Side
+from kwfast.encoder.identity import EncoderIdentity
 from kwfast.errors import InputError, suggestion
+from kwfast.extractors.embedding import Embedding
 from kwfast.extractors.statistics import Statistics, stacked
+from kwfast.extractors.utterance import Utterance
 from kwfast.formats.text import PathLike
 from kwfast.recipes.files import Parts, recipe_parts
 from kwfast.scoring.embeddings import EmbeddingScorer
-from kwfast.scoring.enrolment import Enrolments, enrolment_sides, grouped, trained
+from kwfast.scoring.enrolment import Enrolments, trained
 from kwfast.scoring.side_information import Information, check_keys, unseen_values
 from kwfast.scoring.systems import Systems
-from kwfast.scoring.trials import RawScores, Trials, fair_trials
+from kwfast.scoring.trials import RawScores, Trials, fair_trials, likest
+from kwfast.segmentation.turns import Talker
 from kwfast.store import schema
+from kwfast.store.ragged import join
 from kwfast.store.records import identity, read_record, write_record
 
 Sides = Side | Iterable[Side]
@@ -107,8 +114,10 @@ class Model(Systems):
             speaker = self.enroll(speaker)
         if speaker.voiceprint_identity != self.voiceprint_identity:
             raise InputError("this speaker was enrolled with another model; enrol them again with this one")
-        (trial,) = self.trials(speaker.enrolments, [side])
-        raw = trial.score(self)
+        tried = list(self.trials(speaker.enrolments, self.utterances([side])))
+        scored = [trial.score(self) for trial in tried]
+        (best,) = likest(join(scored))
+        trial, raw = tried[best], scored[best]
         answers, columns = self.calibration.answers(raw), self.calibration.columns(raw)
         information = [*speaker.enrolments.distinct_information[0][0], side.information]
         return Result(
@@ -120,6 +129,7 @@ class Model(Systems):
             round(float(raw.test["seconds"][0]), 2),
             answers.reasons[0],
             "at least" if answers.limited[0] > 0 else "at most" if answers.limited[0] < 0 else None,
+            matched_talker(trial.tests.utterance(0), raw, 0),
             partial(explain, self, self.calibration, trial, raw),
         )
 
@@ -144,18 +154,23 @@ class Model(Systems):
             raise InputError(f"{side.name} has no vector in {system!r}: it lacks speech, or the words that are needed")
         return vectors.values[0]
 
-    def untrained_speaker(self, sides: Sequence[Side]) -> Enrolments:
-        return grouped(self, enrolment_sides(self, self._statistics(sides)), [range(len(sides))])
+    def talkers(self, side: Side) -> list[Talker]:
+        """The people who speak in a recording, and when; the one who speaks most first."""
+        return talkers_of(self.front_ends.utterance(side))
 
-    def trials(self, enrolments: Enrolments, sides: Sequence[Side]) -> Iterator[Trials]:
-        """Every side against every speaker. Trials are numbered side by side."""
-        tests, targets = np.indices((len(sides), len(enrolments))).reshape(2, -1)
-        return fair_trials(self, enrolments, self._statistics(sides), targets, tests)
+    def untrained_speaker(self, sides: Sequence[Side], earlier: Enrolments | None = None) -> Enrolments:
+        return untrained_speaker(self, self.calibration, self.utterances(sides), earlier)
+
+    def trials(self, enrolments: Enrolments, utterances: Sequence[Utterance]) -> Iterator[Trials]:
+        """Every utterance against every speaker. Trials are numbered utterance by utterance."""
+        tests, targets = np.indices((len(utterances), len(enrolments))).reshape(2, -1)
+        return fair_trials(self, enrolments, Statistics.of(utterances, self.extractors), targets, tests)
 
     def warnings(self, raw: RawScores, trial: int, reason: Reason | None, sides: Sequence[Information]) -> list[str]:
         warnings = []
         if seconds := raw.shared_seconds[trial]:
             warnings.append(f"{seconds:.1f} s of the test's speech are also in the enrolment, and were left out")
+        warnings += talker_notes(raw, trial)
         if reason:
             warnings.append(f"there is no evidence: {ADVICE[reason]}")
         warnings += self.calibration.validity.complaints(raw, trial)
@@ -165,11 +180,11 @@ class Model(Systems):
                 warnings.append(f"word times of the {side} do not fit its speech, and were not used")
         return list(dict.fromkeys(warnings))
 
-    def _statistics(self, sides: Sequence[Side]) -> Statistics:
+    def utterances(self, sides: Sequence[Side]) -> list[Utterance]:
         utterances = [self.front_ends.utterance(side) for side in sides]
         for side in sides:
             check_keys(self.side_information, side.information)
-        return Statistics.of(utterances, self.extractors)
+        return utterances
 
 
 def distinct(sides: Sides) -> list[Side]:
@@ -195,7 +210,8 @@ def load(path: PathLike, *, parts: Parts | None = None) -> Model:
         path = PRETRAINED_FILE
     model = read_record(path, schema.MODEL_FILE, Model)
     given = {name: model.extractors[name].with_part(part) for name, part in recipe_parts(model.recipe, parts).items()}
-    return replace(model, extractors=model.extractors | given)
+    encoder = next((each.part for each in given.values() if isinstance(each, Embedding)), None)
+    return replace(model, extractors=model.extractors | given, front_ends=model.front_ends.with_encoder(encoder))
 
 
 def pretrained(encoder: PathLike | None = None) -> Model:
@@ -206,3 +222,9 @@ def pretrained(encoder: PathLike | None = None) -> Model:
     >>> kwfast.pretrained().verify(Side("a.wav"), Side("b.wav")).llr
     """
     return load(PRETRAINED_FILE, parts={"encoder": encoder} if encoder else None)
+
+
+def is_default_encoder(encoder: EncoderIdentity) -> bool:
+    """Whether it is the pretrained model's, in any export."""
+    shipped = pretrained().extractors["encoder"]
+    return isinstance(shipped, Embedding) and shipped.identity.agrees_with(encoder.check)

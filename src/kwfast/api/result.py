@@ -9,6 +9,7 @@ from typing import Any, Literal
 from kwfast.api.evidence import Evidence, WordShare
 from kwfast.calibration.reasons import Reason
 from kwfast.evaluation.metrics import Costs
+from kwfast.segmentation.turns import Talker
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Result:
     scores : each system's own score, None where it had no evidence.
     reason : a code, such as "no_speech", where kwfast has no evidence to give. Otherwise None.
     qualifier : "at least" or "at most" where the llr is as far from 0 as the calibration can support. Otherwise None.
+    talker : where the test recording has several, the one whom the llr is about, with their turns. Otherwise None.
     """
 
     llr: float
@@ -33,6 +35,7 @@ class Result:
     test_seconds: float
     reason: Reason | None
     qualifier: Literal["at least", "at most"] | None
+    talker: Talker | None
     _explain: Callable[[], Evidence] = field(repr=False, compare=False)
 
     @property
@@ -68,6 +71,7 @@ class Result:
             "log10_lr": self.log10_lr,
             "usable": self.usable,
             **public,
+            "talker": self.talker and self.talker._asdict(),
             "evidence": evidence,
             "remainder": self.remainder,
         }

@@ -11,11 +11,13 @@ from kwfast.api.identification import Identification, search
 from kwfast.api.list_file import ListContents, Source, model_path, updating
 from kwfast.api.model import Model, Sides, Speaker, distinct, load
 from kwfast.api.result import Result
+from kwfast.api.talkers import talkers_of
 from kwfast.corpus.side import Side
 from kwfast.errors import InputError, suggestion
 from kwfast.formats.text import PathLike, file_version
 from kwfast.recipes.files import Parts
-from kwfast.scoring.enrolment import Enrolments, grouped, trained
+from kwfast.scoring.enrolment import Enrolments, trained
+from kwfast.segmentation.turns import Talker
 from kwfast.store.ownership import files_of_kind
 from kwfast.store.ragged import join, take
 from kwfast.store.records import IDENTITY_PATTERN, read_outline, read_record, write_record
@@ -143,10 +145,28 @@ class WatchList:
             return self.identify([sides], false_alarm_rate=false_alarm_rate, top=top)[0]
         if top < 1:
             raise InputError(f"top must be 1 or more, not {top}")
-        if not self._state[1].sources:
+        model, listed = self._searchable()
+        batches = (model.utterances(sides[first : first + _BATCH]) for first in range(0, len(sides), _BATCH))
+        return [answer for batch in batches for answer in search(model, listed, batch, false_alarm_rate, top)]
+
+    def talkers(self, side: Side, *, false_alarm_rate: float = 0.01) -> list[Talker]:
+        """As `Model.talkers`, with a listed speaker's name in place of the number of each one who is recognised.
+
+        `false_alarm_rate` is the share of unlisted talkers who may be given a name.
+        """
+        model, listed = self._searchable()
+        (whole,) = model.utterances([side])
+        named = []
+        for talker in talkers_of(whole):
+            voice = model.front_ends.of_talker(whole, int(talker.name))
+            (answer,) = search(model, listed, [voice], false_alarm_rate, top=1)
+            named.append(talker._replace(name=answer.name or talker.name))
+        return named
+
+    def _searchable(self) -> tuple[Model, ListContents]:
+        if not (state := self._state)[1].sources:
             raise InputError("lists nobody yet", self.path)
-        batches = (sides[first : first + _BATCH] for first in range(0, len(sides), _BATCH))
-        return [answer for batch in batches for answer in search(*self._state, batch, false_alarm_rate, top)]
+        return state
 
     @property
     def _state(self) -> tuple[Model, ListContents]:
@@ -201,9 +221,8 @@ def _enrolled(model: Model, listed: ListContents, speakers: Mapping[str, list[Si
         given = [(side, Source.of(side)) for side in speakers[name]]
         new = [(side, source) for side, source in given if all(source.digest != each.digest for each in earlier)]
         sources[name] = [*earlier, *(source for _, source in new)]
-        members = [take(listed.enrolments.untrained(), [numbers[name]])] if earlier and listed.enrolments else []
-        members += [model.untrained_speaker([side for side, _ in new])] if new else []
-        speaker = grouped(model, join(members), [range(len(members))])
+        known = take(listed.enrolments.untrained(), [numbers[name]]) if earlier and listed.enrolments else None
+        speaker = known if known and not new else model.untrained_speaker([side for side, _ in new], known)
         if not speaker.quality["seconds"].values.any():
             raise InputError(f"no speech was found in the recordings of {name!r}")
         return speaker

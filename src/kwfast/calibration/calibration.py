@@ -107,9 +107,12 @@ class Calibration:
         """Later causes take the place of earlier ones, which they would explain."""
         reasons = self.validity.reasons(raw)
         reasons[unscored & ~reasons.astype(bool)] = Reason.NO_SCORES
+        reasons[(raw.test.get("talkers") == 0) | (raw.enrolled.get("talkers") == 0)] = Reason.NOT_SPEECH
         reasons[(raw.test["other language"] == 1) | (raw.enrolled["other language"] == 1)] = Reason.OTHER_LANGUAGE
         reasons[(raw.test["seconds"] == 0) | (raw.enrolled_seconds == 0)] = Reason.NO_SPEECH
         reasons[reasons.astype(bool) & (raw.shared_seconds > raw.test["seconds"])] = Reason.SHARED_AUDIO
+        for refusal in (Reason.SEVERAL_TALKERS, Reason.DIFFERENT_PEOPLE):  # a job marks these; `enroll` raises
+            reasons[raw.enrolled.get(refusal, [])] = refusal
         return reasons
 
 

@@ -27,6 +27,11 @@ def for_fusion(raw: RawScores, columns: dict[str, np.ndarray], fusion: str) -> R
     return replace(raw, scores=columns, classes={"": raw.classes.get(fusion, np.zeros(len(raw), "U1"))})
 
 
+def _log_priors(trials: RawScores) -> np.ndarray:
+    """A test's talkers share the chance of a match, in proportion to their speech: K equal ones cost ln K each."""
+    return np.log(np.where(trials.test.get("tries", 1) > 1, trials.test.get("share", 1), 1))
+
+
 def _scored_by(trials: RawScores, systems: tuple[str, ...]) -> np.ndarray:
     return ~np.isnan(columns_of(trials.scores, systems)).all(axis=1)
 
@@ -91,7 +96,8 @@ class Fuser:
         quality = columns_of(quality_measures(trials, self.channel_pairs), self.measures)
 
         def by(qmf: Qmf) -> np.ndarray:
-            return np.stack([*qmf.terms(quality), qmf.deviations(fused, quality)])
+            slopes, offsets = qmf.terms(quality)
+            return np.stack([slopes, offsets + _log_priors(trials), qmf.deviations(fused, quality)])
 
         if self.damage is None:
             return by(self.qmf)

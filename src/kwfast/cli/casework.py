@@ -212,6 +212,8 @@ def _print_result(result: "Result", decision: dict[str, Any]) -> None:
         terms = f"natural log; 95% interval {low:+.2f} to {high:+.2f}"
         echo(f"llr {result.llr:+.2f} ({terms}); log10 LR {result.log10_lr:+.2f}")
     echo(f"Speech used: {result.enrolled_seconds:.1f} s enrolled, {result.test_seconds:.1f} s tested")
+    if result.talker:
+        echo(f"The likest in the test is {result.talker}")
     if decision:
         echo("Decision: {decision}, at p_target {p_target:g}, c_miss {c_miss:g}, c_fa {c_fa:g}".format(**decision))
     for warning in result.warnings:
@@ -237,7 +239,7 @@ def _print_evidence(result: "Result", all_words: bool) -> None:
 
 def identify(
     watch_list: WatchList,
-    recordings: Annotated[list[Path], typer.Argument(help="One or more recordings, each of one caller.")],
+    recordings: Annotated[list[Path], typer.Argument(help="One or more recordings.")],
     false_alarm_rate: Annotated[float, typer.Option(help="The share of unlisted callers who may be named.")] = 0.01,
     top: Annotated[int, typer.Option(min=1, help="How many candidates to show.")] = 5,
     words: WordFiles = None,
@@ -255,7 +257,12 @@ def identify(
     answers = kwfast.WatchList(watch_list, parts=parts).identify(sides, false_alarm_rate=false_alarm_rate, top=top)
     if as_json:
         records = [
-            {"recording": str(path)} | asdict(answer) | {"candidates": [each._asdict() for each in answer.candidates]}
+            {"recording": str(path)}
+            | asdict(answer)
+            | {
+                "candidates": [each._asdict() for each in answer.candidates],
+                "talker": answer.talker and answer.talker._asdict(),
+            }
             for path, answer in zip(recordings, answers, strict=True)
         ]
         echo(json.dumps(records, indent=2))
@@ -264,6 +271,8 @@ def identify(
         terms = f"threshold {answer.threshold:+.2f}, for false alarms on {false_alarm_rate:g} of calls"
         echo(f"{path}: {answer.name or ('none of them' if answer.usable else 'no evidence')} ({terms})")
         print_table([[f"  {name}", f"{llr:+.2f}"] for name, llr in answer.candidates])
+        if answer.talker:
+            echo(f"  The likest is {answer.talker}")
         for warning in answer.warnings:
             echo(f"  Warning: {warning}")
 

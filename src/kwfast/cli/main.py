@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from kwfast import __version__
-from kwfast.cli import casework, data, evaluate, info, jobs, transcribe
+from kwfast.cli import casework, data, evaluate, info, jobs, talkers, transcribe
 from kwfast.cli.printing import echo
 from kwfast.errors import KwfastError
 
@@ -29,6 +29,7 @@ app.command()(jobs.calibrate)
 app.command()(casework.enroll)
 app.command()(casework.verify)
 app.command()(casework.identify)
+app.command()(talkers.talkers)
 app.command()(casework.rebuild)
 app.command()(casework.forget)
 app.command()(info.info)

@@ -1,6 +1,7 @@
 """Sides from the command line. Each option is given once for all recordings, or once for each."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -20,9 +21,15 @@ WordFiles = Annotated[
 ]
 Channels = Annotated[list[str] | None, typer.Option(help="The channel of a stereo recording.", metavar="A|B")]
 Talkers = Annotated[
-    list[str] | None, typer.Option(help="Whose words to take from a diarised transcript.", metavar="NAME")
+    list[str] | None,
+    typer.Option(
+        help="A number from `kwfast talkers`, a name in an RTTM or diarised file, or `all`.",
+        metavar="NAME",
+    ),
 ]
-Segments = Annotated[list[str] | None, typer.Option(help="The seconds to keep.", metavar="0-30,45-60")]
+Segments = Annotated[
+    list[str] | None, typer.Option(help="The times to keep, or an RTTM file.", metavar="0-30,0:45-1:00|FILE")
+]
 Information = Annotated[
     list[str] | None, typer.Option(help="Side information, such as channel_type=tel. Repeatable.", metavar="NAME=VALUE")
 ]
@@ -87,8 +94,18 @@ def _word_file(given: Path | None, recording: Path) -> Path | None:
         raise kwfast.InputError(f"{error}. If that file does not hold its word times, give `none` for them") from None
 
 
-def _spans(text: str) -> list[tuple[float, float]]:
+def _spans(text: str) -> list[tuple[float, float]] | Path:
+    if text.lower().removesuffix(".gz").endswith(".rttm"):
+        return Path(text)
     try:
-        return [(float(start), float(end)) for start, end in (span.split("-") for span in text.split(","))]
+        return [(_seconds(start), _seconds(end)) for start, end in (span.split("-") for span in text.split(","))]
     except ValueError:
-        raise typer.BadParameter(f"segments are seconds, as in 0-30,45.5-60, not {text!r}") from None
+        raise typer.BadParameter(f"segments are times, as in 0-30,0:45.5-1:00, or a .rttm file, not {text!r}") from None
+
+
+def _seconds(clock: str) -> float:
+    """Seconds, M:SS or H:MM:SS."""
+    first, *rest = map(float, clock.split(":"))
+    if len(rest) > 2 or any(part >= 60 for part in rest):
+        raise ValueError(clock)
+    return reduce(lambda total, part: 60 * total + part, rest, first)

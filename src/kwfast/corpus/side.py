@@ -15,12 +15,14 @@ from kwfast.corpus.words import Words, select_words, talkers_words
 from kwfast.errors import InputError
 from kwfast.formats.audio import AudioHeader, channel_index, checked_samples, excerpt, read_audio, read_header
 from kwfast.formats.features import FRAME_RATE, finite_features, open_features
+from kwfast.formats.rttm import read_rttm
 from kwfast.formats.slf import Lattice, read_slf
 from kwfast.formats.text import PathLike
 from kwfast.formats.transcript import Transcript, Transcripts
 from kwfast.formats.word_times import read_word_times
 
 INPUTS = ("audio", "features", "words", "lattice")
+EVERYBODY = "all"  # as a talker: all speech is one person's
 ARGUMENTS = (*INPUTS, "rate", "channel", "segments", "talker", "start", "end")
 
 
@@ -32,10 +34,11 @@ class Side:
     audio : a path, a file's bytes, or an array of shape (samples,) or (samples, channels) with its `rate`.
     channel : A or B, or a number from 1. A recording with several channels needs it.
     words : a CTM, TextGrid, Whisper JSON or MLF file, or a list of `(word, start, end)`.
-    segments : the `(start, end)` stretches to keep.
+    segments : the `(start, end)` stretches to keep, or an RTTM file with the `talker`'s turns.
     features : an HTK or .npy file, or a (frames, dimensions) array, at 100 frames a second.
     lattice : an HTK SLF phone lattice of this side alone.
-    talker : whose words to take from a diarised transcript. It is needed if the kept time has several speakers.
+    talker : a name in the RTTM file or in a diarised transcript; otherwise a number from `Model.talkers`, or "all" if
+        all speech is one person's.
     start, end : the excerpt to use. These times, and those of words and segments, are seconds into the recording.
     information : `gender`, `channel_type` (tel or mic), `language`, `session` and the like.
 
@@ -52,10 +55,10 @@ class Side:
         rate: int | None = None,
         channel: str | int | None = None,
         words: PathLike | Iterable[tuple[str, float, float]] | Words | Transcript | Callable[[], Any] | None = None,
-        segments: Iterable[tuple[float, float]] | None = None,
+        segments: Iterable[tuple[float, float]] | PathLike | None = None,
         features: PathLike | np.ndarray | Callable[[], Any] | None = None,
         lattice: PathLike | None = None,
-        talker: str | None = None,
+        talker: str | int | None = None,
         start: float | None = None,
         end: float | None = None,
         **information: object,
@@ -66,15 +69,20 @@ class Side:
         self._inputs = {kind: _held(kind, value) for kind, value in given if value is not None}
         self.rate = rate
         self.channel = None if channel is None else channel_index(channel)  # from 0
-        self.segments = None if segments is None else checked_spans(segments)
         self.talker = None if talker is None else str(talker)
+        if isinstance(segments, str | os.PathLike):
+            segments, self.talker = self._turns_in(segments).tolist(), EVERYBODY
+        self.segments = None if segments is None else checked_spans(segments)
         self.start, self.end = _checked_excerpt(start, end)
         check_not_misspelt(information, ARGUMENTS)
         self.information: Mapping[str, str] = normalise_information(information)
         if isinstance(self._inputs.get("audio"), np.ndarray):
             self._audio()  # a missing rate or a wrong shape is best refused here
-        if talker is not None and words is None:
-            raise InputError("a talker is chosen from a diarised transcript, and this side has no words")
+        if self.talker is not None and words is None and not _is_found_talker(self.talker):
+            raise InputError(
+                f"the talker {self.talker!r} is no number from `kwfast talkers`, and this side has no diarised "
+                "transcript or RTTM file to look the name up in"
+            )
 
     def __repr__(self) -> str:
         return f"Side({self.name!r})"
@@ -114,6 +122,11 @@ class Side:
     def is_lazy(self) -> bool:
         """Whether any input comes from a function."""
         return any(map(callable, self._inputs.values()))
+
+    @property
+    def found_talker(self) -> int | None:
+        """The number of the chosen talker, if it is one that kwfast is to find."""
+        return int(self.talker) if self.talker and self.talker.isdecimal() and self._talkers_words() is None else None
 
     def sample_rate(self) -> int:
         """The audio's rate, from its header."""
@@ -158,7 +171,8 @@ class Side:
             return None
         duration = min(duration, (self.end or math.inf) - self.start)
         shift = self.start if transcript.from_side_start else 0.0
-        wanted = np.ones(len(transcript.text), bool) if self.talker is None else talkers_words(transcript, self.talker)
+        own = self._talkers_words()
+        wanted = np.ones(len(transcript.text), bool) if own is None else own
         if self.segments is not None:
             wanted = wanted & covers(self.segments, transcript.start / 2 + transcript.end / 2 + shift)
         is_excerpt = self.end is not None and not transcript.from_side_start
@@ -168,8 +182,8 @@ class Side:
     def kept_spans(self) -> np.ndarray | None:
         """The (n, 2) seconds from the side's start that are in `segments` and the talker's alone; None for all."""
         within, others = [] if self.segments is None else [self.segments], np.empty((0, 2))
-        if self.talker is not None and (transcript := self.transcript()) is not None:
-            own, others = turns(transcript, talkers_words(transcript, self.talker))
+        if (words := self._talkers_words()) is not None and (transcript := self.transcript()) is not None:
+            own, others = turns(transcript, words)
             within.append(own)
         if not within:
             return None
@@ -183,18 +197,37 @@ class Side:
         found = read_word_times(words) if isinstance(words, Path) else words
         if not isinstance(found, Transcripts):
             return found
-        if not found.recordings:
-            return Transcript.of([], words)
+        return self._own_in(found, "words") if found.recordings else Transcript.of([], words)
+
+    def _talkers_words(self) -> np.ndarray | None:
+        """Which words of a diarised transcript are the chosen talker's."""
+        if self.talker in (None, EVERYBODY) or (transcript := self.transcript()) is None:
+            return None
+        is_found = transcript.talker is None and _is_found_talker(str(self.talker))
+        return None if is_found else talkers_words(transcript, str(self.talker))
+
+    def _turns_in(self, rttm: PathLike) -> np.ndarray:
+        """Where the talker speaks alone."""
+        listed = self._own_in(read_rttm(rttm), "turns")
+        if self.talker is None and len(names := sorted(set(np.asarray(listed.talker)))) > 1:
+            raise InputError(f"has several talkers; choose one of {', '.join(names)}", rttm)
+        own = np.ones(len(listed.text), bool) if self.talker is None else talkers_words(listed, self.talker)
+        spans = np.stack([listed.start, listed.end], axis=1)
+        if not len(alone := common_spans([spans[own]], spans[~own])):
+            raise InputError(f"has no time in which {self.talker or 'its talker'} speaks alone", rttm)
+        return alone
+
+    def _own_in(self, found: Transcripts, what: str) -> Transcript:
         names = [self.path.stem, self.path.name] if self.path else []
         if named := [name for name in names if name in found]:
             name = named[0]
         elif len(found.recordings) == 1:
             (name,) = found.recordings
         else:
-            raise InputError(f"holds the words of several recordings, and none is named as {self.name} is", words)
+            raise InputError(f"holds the {what} of several recordings, and none is named as {self.name} is", found.path)
         transcript = found.choose(name, self.channel, lambda: bool(named) and self.has_other_channels())
         if transcript is None:
-            raise InputError(f"has no words for {self.name}, only for another channel", words)
+            raise InputError(f"has no {what} for {self.name}, only for another channel", found.path)
         return transcript
 
     def has_other_channels(self) -> bool:
@@ -284,6 +317,10 @@ class Side:
             return str(stated), self.rate
         content = self._input(kind)
         return content_digest(content), self.rate if kind == "audio" and isinstance(content, np.ndarray) else None
+
+
+def _is_found_talker(talker: str) -> bool:
+    return talker == EVERYBODY or (talker.isdecimal() and len(talker) < 4)
 
 
 def _held(kind: str, value: Any) -> Any:

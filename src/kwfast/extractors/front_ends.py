@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from kwfast.acoustic.units import word_frames
 from kwfast.augmentation.channels import Channel
 from kwfast.corpus.side import Side
+from kwfast.corpus.spans import common_spans
 from kwfast.corpus.words import Words
 from kwfast.errors import InputError
 from kwfast.extractors.utterance import Utterance, words_inside
+from kwfast.formats.text import PathLike
 from kwfast.frontend.features import Analysis, FrontEnd, analyse, span_mask
 from kwfast.frontend.fingerprint import FingerprintIndex
 from kwfast.frontend.frame_hashes import FrameIndex
 from kwfast.frontend.quality import words_fit
 from kwfast.frontend.spectrum import FRAME_RATE, WINDOW, resample
 from kwfast.frontend.speech import covered
+from kwfast.segmentation.segmenter import Segmenter
+from kwfast.segmentation.turns import MAIN, Turns, silenced_outside, spans_of
 from kwfast.store import schema
 from kwfast.store.cache import Cache
 from kwfast.store.records import identity
@@ -27,7 +32,7 @@ _LEAD = 30  # frames before a copy's speech, from which the VAD learns the noise
 _MOST_SPAN = 3  # a copy's length over that of its speech, which bounds its cost
 
 
-@schema.stored(schema.FRONT_ENDS)
+@schema.stored(schema.FRONT_ENDS, eq=False)
 class FrontEnds:
     """How a model takes sides in: as audio at `rate`, or as features of so many `dimensions`."""
 
@@ -35,19 +40,28 @@ class FrontEnds:
     dimensions: int | None
     views: tuple[FrontEnd, ...]
     pitch: bool
+    segmenter: Segmenter | None  # a copy, so that no later release changes a model's scores
 
     @property
     def settings(self) -> tuple:
-        """All that an analysis depends on."""
+        """All that an analysis depends on, beside `masking`."""
         return self.rate, sorted({view.spectrum for view in self.views}), self.pitch
+
+    @cached_property
+    def masking(self) -> list[str]:
+        """Identifies what chooses the frames of a side, if anything does."""
+        return [identity(self.segmenter)] if self.segmenter else []
 
     @property
     def index_type(self) -> type[SharedAudioIndex]:
         """What searches the fingerprints of its utterances."""
         return FingerprintIndex if self.rate else FrameIndex
 
+    def with_encoder(self, part: PathLike | None) -> "FrontEnds":
+        return replace(self, segmenter=replace(self.segmenter, part=part)) if self.segmenter else self
+
     def cache_key(self, side: Side) -> str:
-        return identity(side.recording_digest(), side.kept_spans(), self.settings)
+        return identity(side.recording_digest(), side.kept_spans(), side.talker, self.settings, *self.masking)
 
     def check(self, side: Side) -> None:
         """Refuse a side that this model cannot take, without decoding it."""
@@ -55,6 +69,8 @@ class FrontEnds:
             raise InputError(f"expected a kwfast.Side, not {type(side).__name__}")
         if self.rate is None and not side.has_features:
             raise InputError(f"{side.name} has no features, and this model takes features in place of audio")
+        if self.segmenter is None and side.found_talker is not None:
+            raise InputError(f"this model does not look for talkers; choose those of {side.name} by their segments")
         if self.rate is not None and not side.has_audio:
             raise InputError(f"{side.name} has no audio; give every side audio, or every side features")
         if self.rate is not None and side.sample_rate() < self.rate:
@@ -71,13 +87,26 @@ class FrontEnds:
         def compute() -> Analysis:
             self.check(side)
             decoded.append(side.read_audio())
-            return self._analyse(resample(*decoded[0], self.rate or 0), side)
+            samples = resample(*decoded[0], self.rate or 0)
+            labels = self.segmenter.labels(samples, self.rate or 0, side) if self.segmenter else None
+            return self._analyse(samples, side, _turns(side, labels))
 
         analysis = compute() if cache is None else cache.kept(self.cache_key(side), Analysis, compute)
-        mask, words = _chosen(side, len(analysis.speech))
-        misfit = words is not None and not words_fit(word_frames(words, len(analysis.speech)), analysis.speech)
-        audio = decoded[0] if decoded else None
-        return Utterance(side, id, analysis, analysis.speech, None if misfit else words, misfit, mask, audio=audio)
+        return _utterance(side, id, analysis, _turns(side, analysis.talkers), decoded[0] if decoded else None)
+
+    def of_talker(self, whole: Utterance, talker: int) -> Utterance:
+        """The same side with this talker chosen."""
+        assert whole.turns is not None
+        turns = Turns(whole.turns.labels, talker)
+        if talker == (whole.turns.chosen or MAIN):
+            return replace(whole, turns=turns)
+        analysis = self._analyse(resample(*whole.samples(), self.rate or 0), whole.side, turns)
+        return _utterance(whole.side, whole.id, analysis, turns, whole.samples())
+
+    def each_talker(self, whole: Utterance) -> list[Utterance]:
+        """Everybody who could be meant, the main talker first."""
+        tries = whole.turns.tries if whole.turns else 1
+        return [self.of_talker(whole, number + 1) for number in range(tries)] if tries > 1 else [whole]
 
     def copies(self, whole: Utterance, wanted: Sequence[tuple[Channel, float]]) -> Iterator[Utterance]:
         """For each channel and duration, an utterance's first so many seconds of speech, through that channel.
@@ -98,13 +127,16 @@ class FrontEnds:
             samples = resample(source[: int(end * source_rate)], source_rate, rate)
             lead = first * rate // FRAME_RATE
             samples = np.pad(damage(samples[lead:], rate, channel.chain, channel.seed), (lead, 0))
-            analysis = self._analyse(samples, whole.side)
+            analysis = self._analyse(samples, whole.side, whole.turns)
             kept = whole.masked(np.arange(len(whole.speech)) < len(analysis.speech))
             mask = np.asarray(kept.mask)[: len(analysis.speech)]
             yield replace(kept, source=analysis, speech=analysis.speech, mask=mask, audio=(samples, rate))
 
-    def _analyse(self, samples: np.ndarray, side: Side) -> Analysis:
-        return analyse(samples, self.rate or 0, self.views, pitch=self.pitch, kept=side.kept_spans())
+    def _analyse(self, samples: np.ndarray, side: Side, turns: Turns | None) -> Analysis:
+        if turns and not turns.mask.all():
+            samples = silenced_outside(turns.mask, samples, self.rate or 0)
+        analysis = analyse(samples, self.rate or 0, self.views, pitch=self.pitch, kept=_kept_spans(side, turns))
+        return replace(analysis, talkers=turns.labels if turns else None)
 
     def _from_features(self, side: Side, id: str) -> Utterance:
         self.check(side)
@@ -112,7 +144,7 @@ class FrontEnds:
         frames, dimensions = features.shape
         if dimensions != self.dimensions:
             raise InputError(f"{side.name} has features of {dimensions} dimensions; the model takes {self.dimensions}")
-        mask, words = _chosen(side, frames)
+        mask, words = _chosen(side, None, frames)
         speech = np.ones(frames, bool) if mask is None else mask
         if words is not None:  # no VAD can be run on unknown features, so the words mark the speech
             starts, ends = word_frames(words, frames).T
@@ -120,9 +152,37 @@ class FrontEnds:
         return Utterance(side, id, features, speech, words, mask=mask)
 
 
-def _chosen(side: Side, frames: int) -> tuple[np.ndarray | None, Words | None]:
+def _turns(side: Side, labels: np.ndarray | None) -> Turns | None:
+    if labels is None:
+        return None
+    turns = Turns(labels)
+    if (number := side.found_talker) is None:
+        return turns
+    if not 1 <= number <= max(turns.count, 1):
+        found = "; ".join(map(str, turns.talkers(side.start))) or "no speech"
+        raise InputError(f"{side.name} has no talker {number}; it holds {found}")
+    return Turns(labels, number)
+
+
+def _utterance(
+    side: Side, id: str, analysis: Analysis, turns: Turns | None, audio: tuple[np.ndarray, int] | None
+) -> Utterance:
+    mask, words = _chosen(side, turns, len(analysis.speech))
+    misfit = words is not None and not words_fit(word_frames(words, len(analysis.speech)), analysis.speech)
+    words = None if misfit else words
+    return Utterance(side, id, analysis, analysis.speech, words, misfit, mask, audio=audio, turns=turns)
+
+
+def _kept_spans(side: Side, turns: Turns | None) -> np.ndarray | None:
+    spans = side.kept_spans()
+    if turns is None or turns.mask.all():
+        return spans
+    return common_spans([spans_of(turns.mask), *([] if spans is None else [spans])], np.empty((0, 2)))
+
+
+def _chosen(side: Side, turns: Turns | None, frames: int) -> tuple[np.ndarray | None, Words | None]:
     """The mask of the side's segments and talker, and the words inside it."""
-    words, spans = side.read_words(frames / FRAME_RATE + WINDOW), side.kept_spans()
+    words, spans = side.read_words(frames / FRAME_RATE + WINDOW), _kept_spans(side, turns)
     mask = None if spans is None else span_mask(spans, frames)
     if words is not None and mask is not None:
         words = words_inside(words, mask)

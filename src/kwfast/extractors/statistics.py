@@ -12,6 +12,7 @@ from kwfast.extractors.base import Extractor
 from kwfast.extractors.utterance import Utterance
 from kwfast.frontend.profile import channel_profile
 from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.frontend.speech import quantile
 from kwfast.store.ragged import take
 from kwfast.store.shards import Rows
 
@@ -27,6 +28,11 @@ def extract(utterance: Utterance, extractors: Mapping[str, Extractor], table: st
     if analysis := utterance.analysis:
         profiles = utterance.once("profiles", partial(channel_profile, analysis, utterance.speech))
         measures |= asdict(analysis.quality) | profiles
+    if analysis and (turns := utterance.turns):
+        hertz = analysis.pitch[0][utterance.speech[: analysis.pitch.shape[1]]]
+        measures["log pitch"] = np.log(quantile(hertz[hertz > 0], 0.5)) if hertz.any() else np.nan
+        measures |= turns.measures() | {"talker named": utterance.side.talker is not None}
+        measures["tries"] = turns.tries if utterance.whole else 1  # an excerpt is of the main talker
     row = {name: np.array(value, np.float32) for name, value in measures.items()}
     return row | {_FINGERPRINT: utterance.fingerprint}
 

@@ -16,6 +16,7 @@ from kwfast.frontend.fingerprint import within_speech
 from kwfast.frontend.frame_hashes import frame_hashes
 from kwfast.frontend.normalise import normalise
 from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.segmentation.turns import Turns
 
 Value = TypeVar("Value")
 
@@ -34,6 +35,7 @@ class Utterance:
     whole: bool = True  # whether the mask is still the side's own choice of segments and talker
     warp: float = 1.0
     audio: tuple[np.ndarray, int] | None = None  # its samples and their rate, where they are at hand
+    turns: Turns | None = None  # where the model looks for them
     _results: dict[Hashable, Any] = field(default_factory=dict)
 
     @property

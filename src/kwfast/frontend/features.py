@@ -61,6 +61,7 @@ class Analysis:
     pitch: np.ndarray  # (2, T): Hz or 0, and periodicity; (2, 0) if nothing asked for it
     fingerprint: np.ndarray  # (T,)
     quality: Quality
+    talkers: np.ndarray | None = None  # (T,) as in `Turns`, where they were looked for
 
     def frames(self, frontend: FrontEnd, speech: np.ndarray, warp: float = 1.0) -> np.ndarray:
         """(T, D) features, normalised over the frames in `speech`. A `warp` scales the formants and the pitch."""

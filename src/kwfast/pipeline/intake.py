@@ -6,22 +6,27 @@ import numpy as np
 from msgspec.structs import replace
 
 from kwfast.acoustic.units import FEWEST_TOKENS
+from kwfast.api.model import is_default_encoder
 from kwfast.corpus.corpus import Entry
+from kwfast.encoder.encoder import load_encoder
 from kwfast.errors import InputError, suggestion
+from kwfast.extractors.embedding import Embedding
 from kwfast.extractors.front_ends import FrontEnds
 from kwfast.frontend.features import FrontEnd, analyse
 from kwfast.pipeline.job import Job
+from kwfast.recipes.files import Parts
 from kwfast.recipes.settings import Augmentation, Recipe
+from kwfast.segmentation.segmenter import Segmenter, shipped_segmenter
 
 _TELEPHONE_RATE, _WIDEBAND_RATE = 8000, 16_000
 
 
-def choose_front_ends(recipe: Recipe, entries: list[Entry]) -> FrontEnds:
+def choose_front_ends(recipe: Recipe, entries: list[Entry], parts: Parts) -> FrontEnds:
     """Features if every side has them; else audio, at 16 kHz if every side reaches that, and otherwise at 8 kHz."""
     used = {name: recipe.frontends[name] for units in recipe.units.values() for name in units.frontends}
     views = tuple(used.values()) or (FrontEnd(),)  # quality measures need a filterbank, even if no extractor does
     if all(entry.side.has_features for entry in entries):
-        return FrontEnds(None, entries[0].side.open_features().shape[1], views, pitch=False)
+        return FrontEnds(None, entries[0].side.open_features().shape[1], views, pitch=False, segmenter=None)
     wideband = all(entry.side.sample_rate() >= _WIDEBAND_RATE for entry in entries if entry.side.has_audio)
     pitch = any(view.pitch for view in views) or any(units.extractor.needs_pitch for units in recipe.units.values())
     rate = recipe.rate or (_WIDEBAND_RATE if wideband else _TELEPHONE_RATE)
@@ -30,7 +35,16 @@ def choose_front_ends(recipe: Recipe, entries: list[Entry]) -> FrontEnds:
             analyse(np.zeros(rate // 10, np.float32), rate, [view], pitch=False)
         except InputError as error:
             raise InputError(f"frontends.{name} does not suit audio at {rate} Hz: {error}") from None
-    return FrontEnds(rate, None, views, pitch)
+    return FrontEnds(rate, None, views, pitch, _segmenter(recipe, parts) if recipe.segment else None)
+
+
+def _segmenter(recipe: Recipe, parts: Parts) -> Segmenter:
+    """It uses the recipe's encoder only if that is the default one, whose cosines it knows."""
+    name = next((name for name, units in recipe.units.items() if units.extractor is Embedding), None)
+    if name is None or callable(part := parts.get(name)):
+        return shipped_segmenter()
+    own = load_encoder(part).identity
+    return shipped_segmenter().with_encoder(own, part) if is_default_encoder(own) else shipped_segmenter()
 
 
 def check_classes(recipe: Recipe, entries: list[Entry]) -> None:

@@ -20,6 +20,7 @@ from kwfast.pipeline.sampling import items_of
 from kwfast.pipeline.scoring import score_lists
 from kwfast.pipeline.sections import scored_section
 from kwfast.pipeline.statistics_store import StatisticsStore
+from kwfast.pipeline.talker_choices import with_chosen_talkers
 from kwfast.pipeline.training import Prepared, prepare, train_model
 from kwfast.pipeline.trial_lists import TrialList, key_of
 from kwfast.recipes.files import Parts, RecipeLike, for_condition, load_recipe, recipe_parts
@@ -97,6 +98,7 @@ def _score_conditions(
     job, key = prepared.store.job, key_of(prepared.lists)
     done = {name: number for number, name in enumerate(prepared.plan.protocols) if name[0] in conditions}
     wanted = [(name, each) for name in conditions for each in job.corpus.conditions[name] if (name, each) not in done]
+    raw = with_chosen_talkers(prepared.store, model, prepared.lists, raw) if done else raw
     fold = partial(model.calibration.out_of_fold, model.recipe, raw, key)
     with job.workers.meanwhile(fold if done else lambda: None) as folding:
         sections = list(_score(prepared.store, model, wanted, columns))
@@ -115,6 +117,7 @@ def _score(
         TrialList.of(corpus.entries, corpus.conditions[name][s].without(skipped), given=True) for name, s in wanted
     ]
     raw = score_lists(store, model, lists) if any(len(trials.tests) for trials in lists) else None
+    raw = raw and with_chosen_talkers(store, model, lists, raw)
     ends = np.cumsum([len(trials.tests) for trials in lists])
     for name, trials, end in zip(wanted, lists, ends, strict=True):
         own = raw and take(raw, range(end - len(trials.tests), end))

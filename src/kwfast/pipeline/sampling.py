@@ -28,6 +28,7 @@ class Item:
     warp: float = 1.0
     seconds: float | None = None
     channel: Channel | None = None
+    talker: int = 0  # the number of one that is chosen
 
     @property
     def speaker(self) -> str:
@@ -38,7 +39,7 @@ class Item:
     def variant(self) -> tuple:
         """How it differs from its side, in plain values."""
         through = () if self.channel is None else ((self.channel.chain, self.channel.seed),)
-        return self.warp, self.seconds, *through
+        return self.warp, self.seconds, *through, *([self.talker] if self.talker else [])
 
     @property
     def original(self) -> "Item":
@@ -51,6 +52,8 @@ def utterances_of(front_ends: FrontEnds, whole: Utterance, items: Sequence[Item]
     for item in items:
         if item.channel:
             yield next(copies).warped(item.warp)
+        elif item.talker:
+            yield front_ends.of_talker(whole, item.talker)
         else:
             yield (whole if item.seconds is None else whole.excerpt(item.seconds)).warped(item.warp)
 

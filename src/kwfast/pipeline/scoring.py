@@ -53,8 +53,8 @@ def enrol(store: StatisticsStore, systems: Systems, models: Sequence[Enrolled]) 
     return trained(systems, speakers, delegate=store.job.workers.delegate)
 
 
-def _order(item: Item) -> tuple[float, str, Channel]:
-    return item.seconds or 0, item.id, item.channel or Channel(seed=(-1,))
+def _order(item: Item) -> tuple[float, str, Channel, int]:
+    return item.seconds or 0, item.id, item.channel or Channel(seed=(-1,)), item.talker
 
 
 def _runs(sizes: Sequence[int], total: int) -> list[np.ndarray]:

@@ -35,7 +35,7 @@ class StatisticsStore:
         self.keys: dict[Item, str] = {}
         makers = {name: (extractor, extractor.part_digest) for name, extractor in extractors.items()}
         self.tables = {
-            name: Table(job.folder.store / identity(__version__, front_ends.rate, maker))
+            name: Table(job.folder.store / identity(__version__, front_ends.rate, maker, *front_ends.masking))
             for name, maker in {QUALITY: front_ends.settings, **makers}.items()
         }
 

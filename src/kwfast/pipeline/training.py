@@ -83,7 +83,7 @@ def prepare(
     """Fit the extractors, and store the statistics of the sides that a model needs and of `also`. Check `later`."""
     if not job.select("background"):
         raise InputError("the corpus has no usable background sides: give some the set `background`")
-    front_ends = choose_front_ends(recipe, fitted := job.select("background", "dev"))
+    front_ends = choose_front_ends(recipe, fitted := job.select("background", "dev"), parts)
     check_classes(recipe, fitted)
     check_sides(job, front_ends, [*fitted, *later])
     recipe = recipe if front_ends.rate else for_features(recipe)

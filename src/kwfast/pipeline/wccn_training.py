@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kwfast.api.model import pretrained
+from kwfast.api.model import is_default_encoder, pretrained
 from kwfast.backend.wccn import within_speaker_scatter
 from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError
@@ -60,12 +60,11 @@ def own_scatter(store: StatisticsStore, sample: BackgroundSample, system: System
 
 def _pretrained_scatter(store: StatisticsStore, system: System) -> np.ndarray | None:
     own, *others = (store.extractors[name] for name in system.units)
-    if others or not isinstance(own, Embedding):
+    if others or not isinstance(own, Embedding) or not is_default_encoder(own.identity):
         return None
-    model = pretrained()
-    shipped, scorer = model.extractors["encoder"], model.scorers["encoder_wccn"]
-    assert isinstance(shipped, Embedding) and isinstance(scorer, EmbeddingScorer)
-    return scorer.scatter if shipped.identity.agrees_with(own.identity.check) else None
+    scorer = pretrained().scorers["encoder_wccn"]
+    assert isinstance(scorer, EmbeddingScorer)
+    return scorer.scatter
 
 
 def _mean(*scatters: np.ndarray | None) -> np.ndarray | None:

@@ -69,6 +69,7 @@ class Augmentation(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str = "custom"
     rate: Annotated[int, Meta(ge=4000, le=48_000)] | None = None
+    segment: bool = True  # whether to find the speech and the talkers in each side
     background: Background = Background()
     augmentation: Augmentation = Augmentation()
     frontends: dict[str, FrontEnd] = {}

@@ -86,6 +86,9 @@ def enrolment_sides(systems: Systems, statistics: Statistics) -> Enrolments:
 
 def grouped(systems: Systems, sides: Enrolments, groups: Sequence[Sequence[int]]) -> Enrolments:
     """An untrained speaker for each group of members. Copies of one recording, in any encoding, count once."""
+    if talkers := sides.quality.get("talkers"):  # a recording of music or noise would only blur the others
+        spoken = talkers.values[talkers.offsets[:-1]] > 0
+        groups = [[member for member in group if spoken[member]] or group for group in groups]
     kept = [without_repeats(group, sides.fingerprints, systems.front_ends.index_type) for group in groups]
     return merged(take(sides, [member for group in kept for member in group]), list(map(len, kept)))
 

@@ -1,7 +1,7 @@
 """The raw scores of trials. `run`, `verify` and `identify` all come through here, so they agree."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Trials:
     targets: np.ndarray
     sides: np.ndarray
     shared_seconds: float = 0.0
+    tries: int = 1  # the talkers in the test, of whom this is one
 
     def score(self, systems: Systems) -> RawScores:
         information, information_number = self.enrolments.distinct_information
@@ -74,6 +75,7 @@ class Trials:
             },
             np.full(len(self.numbers), self.shared_seconds, np.float32),
         )
+        raw.test["tries"] = np.full(len(raw), self.tries, np.float32)
         raw.test["other language"] = other_language(seen, ([side] for side in self.tests.information))[self.sides]
         raw.enrolled["other language"] = other_language(seen, information)[information_number[self.targets]]
         for name, mismatch in systems.mismatch.items():
@@ -94,10 +96,24 @@ class Trials:
 def fair_trials(
     systems: Systems, enrolments: Enrolments, tests: Statistics, targets: np.ndarray, sides: np.ndarray
 ) -> Iterator[Trials]:
-    """These trials in batches, most of them in one.
+    """These trials in batches, most of them in one. A test with several talkers has its trials once for each."""
+    tries = tests.quality.get("tries", np.ones(len(tests)))[sides]
+    if (alone := np.flatnonzero(tries == 1)).size:
+        for batch in _without_shared_audio(systems, enrolments, tests, targets[alone], sides[alone]):
+            yield replace(batch, numbers=alone[batch.numbers])
+    for side in np.unique(sides[tries > 1]).tolist():
+        own, (_, *others) = np.flatnonzero(sides == side), systems.front_ends.each_talker(tests.utterance(side))
+        for talker in (tests.one(side), *(Statistics.of([other], systems.extractors) for other in others)):
+            for batch in _without_shared_audio(systems, enrolments, talker, targets[own], np.zeros_like(own)):
+                yield replace(batch, numbers=own[batch.numbers], tries=len(others) + 1)
 
-    Audio that a test shares with an enrolment is masked out of the test. A speaker who was trained against the test's
-    own recording is trained again without it.
+
+def _without_shared_audio(
+    systems: Systems, enrolments: Enrolments, tests: Statistics, targets: np.ndarray, sides: np.ndarray
+) -> Iterator[Trials]:
+    """Audio that a test shares with an enrolment is masked out of the test.
+
+    A speaker who was trained against the test's own recording is trained again without it.
     """
     recordings, index = systems.known_audio.recordings_of(tests), enrolments.index(systems.front_ends.index_type)
     background, ordinary = set(systems.known_audio.digests.tolist()), np.ones(len(targets), bool)
@@ -133,6 +149,15 @@ def _biased(systems: Systems, enrolments: Enrolments, recordings: np.ndarray) ->
 
 
 def in_order(batches: Iterable[RawScores]) -> RawScores:
-    """One batch, sorted by trial number."""
+    """One batch, sorted by trial number, with the likest talker of each test that has several."""
     joined = join(list(batches))
-    return take(joined, np.argsort(joined.numbers))
+    return take(joined, likest(joined))
+
+
+def likest(raw: RawScores) -> np.ndarray:
+    """For each trial number in turn, the row with the highest mean score."""
+    if (raw.test["tries"] == 1).all():
+        return np.argsort(raw.numbers)
+    means = np.ma.stack([np.ma.masked_invalid(scores).mean(axis=1) for scores in raw.scores.values()]).mean(axis=0)
+    order = np.lexsort([-means.filled(-np.inf), raw.numbers])
+    return order[np.unique(raw.numbers[order], return_index=True)[1]]

@@ -21,7 +21,10 @@ MODEL_FILE, LIST_FILE, INDEX_FILE, SHARD_FILE = "model", "watch-list", "store in
 # A model.
 SYSTEMS = "recipe front_ends extractors scorers cohorts known_audio mismatch side_information"
 MODEL = f"{SYSTEMS} calibration description cautions trained_on identity voiceprint_identity"
-FRONT_ENDS = "rate dimensions views pitch"
+FRONT_ENDS = "rate dimensions views pitch segmenter"
+SEGMENTER = "detector voices credit encoder"
+SPEECH_DETECTOR = "whitening speech others"
+VOICE_SPACE = "classes means projection"
 STATE_POOL = "weights means variances self_loops"
 INVENTORY = "keywords symbols symbol_states lexicon letter_phones"
 VOCABULARY = "keys frequencies"

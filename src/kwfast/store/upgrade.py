@@ -13,7 +13,7 @@ Tree = dict[str, Any]
 _VERSION_1_MEASURES = ["sides", "enrolled seconds", "test seconds", "tel-mic", "mic-mic", "lower snr", "snr difference"]
 _VERSION_1_CAUTION = (
     "this model was trained by kwfast 0.1.0, on undamaged audio alone, and can accept strangers who share a codec or "
-    "a noise; train it again"
+    "a noise; it also takes music and other talkers for the speaker; train it again"
 )
 
 
@@ -45,7 +45,8 @@ def _from_version_1(tree: Tree, kind: str) -> Tree:
 def _upgraded_systems(systems: Tree) -> Tree:
     for mismatch in _rename(systems, novelties="mismatch")["mismatch"].values():
         mismatch["trained_precision"] = mismatch["precision"]
-    _rename(systems["listener"], frontends="views")
+    systems["recipe"]["segment"] = False
+    _rename(systems["listener"], frontends="views").update(segmenter=None)
     for name, extractor in systems["extractors"].items():
         extractor["kind"] = systems["recipe"]["units"][name]["kind"]
         if extractor["kind"] == "ngrams":

@@ -1,0 +1,1 @@
+"""Whole calls: which frames hold speech, and whose it is."""

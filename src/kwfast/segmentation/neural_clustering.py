@@ -1,0 +1,97 @@
+"""Clustering with a speaker encoder, which also tells apart alike voices on one channel.
+
+Encoding is slow, so the cheap vectors propose each split and one window of each half confirms it. Only where those
+vectors are unsure, and the windows differ, is the whole recording encoded in short windows.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+import numpy as np
+
+from kwfast.encoder.windows import WINDOW_FRAMES, cut_windows
+from kwfast.segmentation.clustering import APART, FEWEST_BLOCKS, Clustering, halved, means, resegment
+from kwfast.segmentation.sound import smoothed
+
+_SUSPECT = 1.5  # the least distance at which the encoder is asked
+# These hold for the default encoder.
+_SAME_COSINE, _SURE_COSINE = 0.65, 0.7  # between a window of each half
+_SAME_LIKENESS = 0.8  # their short windows' mean cosine with each other, over that among their own
+_SHORT_FRAMES, _SHORT_STRIDE = 200, 250
+_EMBEDDING_GAIN = 3.0  # beside the cheap vectors, in resegmentation
+
+
+class NeuralClustering(Clustering):
+    def __init__(
+        self,
+        vectors: np.ndarray,
+        floors: np.ndarray,
+        frames: np.ndarray,
+        embed: Callable[[Iterable[np.ndarray]], np.ndarray],
+    ) -> None:
+        """`frames` has a row of frame numbers for each block, and `embed` encodes windows of such numbers."""
+        super().__init__(vectors, floors)
+        self._frames, self._embed = frames, embed
+        self._probed: dict[bytes, np.ndarray] = {}
+        self._is_close_call = False
+
+    def split(self, members: np.ndarray) -> np.ndarray | None:
+        halves, distance = self.best_split(members)
+        if distance < _SUSPECT or (cosine := self._cosines(members, halves)[0, 1]) > _SURE_COSINE:
+            return None
+        if distance > APART and cosine <= _SAME_COSINE:
+            return halves
+        embeddings, nearest = self._short_windows
+        windows, own = np.unique(nearest[members], return_inverse=True)
+        if (found := _two_talkers(embeddings[windows])) is None:
+            return None
+        self._is_close_call = True
+        return found[own]
+
+    def same_talker(self, labels: np.ndarray) -> tuple[int, int] | None:
+        cosines, sizes = self._cosines(np.arange(len(labels)), labels), np.bincount(labels)
+        cosines += 2 * (np.minimum(sizes[:, None], sizes) < FEWEST_BLOCKS)  # such a talker is merged with the nearest
+        np.fill_diagonal(cosines, -1)
+        return divmod(int(cosines.argmax()), len(cosines)) if cosines.max() > _SAME_COSINE else None
+
+    def resegmented(self, labels: np.ndarray) -> np.ndarray:
+        if not self._is_close_call:
+            return super().resegmented(labels)
+        embeddings, nearest = self._short_windows
+        return resegment(np.hstack([self.vectors, _EMBEDDING_GAIN * embeddings[nearest]]), labels)
+
+    def _cosines(self, members: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(K, K) between a window of each label's most typical blocks."""
+        centres = means(self.vectors[members], labels)
+        fits = smoothed(self.vectors[members], 2) @ centres.T - np.vecdot(centres, centres) / 2
+        rows = []
+        for label in range(len(centres)):
+            own = np.flatnonzero(labels == label)
+            leads = fits[own, label] - np.delete(fits[own], label, axis=1).max(axis=1)
+            typical = np.sort(members[own[np.argsort(-leads)[: -(-WINDOW_FRAMES // self._frames.shape[1])]]])
+            if typical.tobytes() not in self._probed:
+                self._probed[typical.tobytes()] = self._embed([np.resize(self._frames[typical], WINDOW_FRAMES)])[0]
+            rows.append(self._probed[typical.tobytes()])
+        return np.array(rows) @ np.array(rows).T
+
+    @cached_property
+    def _short_windows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their embeddings, and the nearest one to each block."""
+        windows = [window[:_SHORT_FRAMES] for window in cut_windows(self._frames.ravel(), _SHORT_STRIDE)]
+        middles = np.array([window[_SHORT_FRAMES // 2] for window in windows])
+        return self._embed(windows), np.searchsorted((middles[1:] + middles[:-1]) / 2, self._frames.mean(axis=1))
+
+
+def _two_talkers(embeddings: np.ndarray) -> np.ndarray | None:
+    """0 or 1 for each window, by spherical k-means, if the two groups are unlike."""
+    if len(embeddings) < 4:
+        return None
+    halves = halved(embeddings, 1)
+    for _ in range(3):
+        centres = means(embeddings, halves)
+        halves = np.argmax(embeddings @ centres.T / (np.linalg.norm(centres, axis=1) + 1e-9), axis=1)
+    if np.bincount(halves, minlength=2).min() < 2:
+        return None
+    sizes, centres = np.bincount(halves), means(embeddings, halves)
+    within = (np.vecdot(centres, centres) @ sizes**2 - len(halves)) / (sizes @ (sizes - 1))
+    return halves if centres[0] @ centres[1] < _SAME_LIKENESS * within else None

@@ -1,0 +1,96 @@
+"""Who speaks when in a recording, and whose turns are wanted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.frontend.speech import moving_average, runs
+
+NOBODY = 0
+MAIN = 1
+_MARGIN = 6  # frames kept beside a turn, for its last windows and their deltas
+_LISTED_TURNS = 4
+
+
+class Talker(NamedTuple):
+    """One of the people in a recording. Times are seconds into it."""
+
+    name: str  # "1" for the one who speaks most, then "2"; `Side(talker=...)` takes it
+    seconds: float  # of their turns
+    turns: list[tuple[float, float]]
+
+    def __str__(self) -> str:
+        times = ", ".join(f"{_clock(start)}-{_clock(end)}" for start, end in self.turns[:_LISTED_TURNS])
+        return f"talker {self.name} ({self.seconds:.0f} s: {times}{', ...' * (len(self.turns) > _LISTED_TURNS)})"
+
+
+@dataclass(frozen=True)
+class Turns:
+    """A label is a talker's number, from 1 for the one who speaks most; its negative in their pauses; or NOBODY."""
+
+    labels: np.ndarray  # (T,) int8
+    chosen: int | None = None  # None if nobody has chosen, which gives the main talker
+
+    @property
+    def count(self) -> int:
+        return int(abs(self.labels).max(initial=0))
+
+    @property
+    def tries(self) -> int:
+        """How many talkers could be the one who is meant."""
+        return 1 if self.chosen else max(self.count, 1)
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """Where no speech was found all is kept, so that the guard can say what the recording is."""
+        return abs(self.labels) == (self.chosen or MAIN) if self.count else np.ones(len(self.labels), bool)
+
+    def measures(self) -> dict[str, float]:
+        held, chosen = _held(self.labels), self.chosen or MAIN
+        return {
+            "talkers": self.count,
+            "talker": chosen,
+            "share": held[chosen] / held.sum() if self.count > 1 else 1,
+        }
+
+    def talkers(self, start: float = 0.0) -> list[Talker]:
+        found = []
+        for number in range(1, self.count + 1):
+            spans = spans_of(self.labels == number)
+            turns = [(first, last) for first, last in (spans + start).round(2).tolist()]
+            found.append(Talker(str(number), round(float(np.diff(spans).sum()), 2), turns))
+        return found
+
+
+def ranked(labels: np.ndarray) -> np.ndarray:
+    """The same turns, with the talkers numbered by how long they hold the floor."""
+    if abs(labels).max(initial=0) < 2:
+        return labels
+    held = _held(labels)
+    numbers = (np.argsort(np.argsort(-held, kind="stable")) + 1) * (held > 0)
+    return (numbers.take(np.abs(labels)) * np.sign(labels)).astype(np.int8)
+
+
+def _held(labels: np.ndarray) -> np.ndarray:
+    """The frames for which each label holds the floor, with up to a second of the pause on each side of a turn."""
+    return np.bincount(abs(labels), (moving_average(labels > NOBODY, 2 * FRAME_RATE + 1) > 0) & (labels != NOBODY))
+
+
+def spans_of(mask: np.ndarray) -> np.ndarray:
+    """(n, 2) seconds."""
+    return np.stack(runs(mask), axis=1) / FRAME_RATE
+
+
+def silenced_outside(mask: np.ndarray, samples: np.ndarray, rate: int) -> np.ndarray:
+    """Other sounds would pass for this talker's background noise, and set the level of their speech."""
+    kept = np.zeros_like(samples)
+    for first, last in (spans_of(moving_average(mask, 2 * _MARGIN + 1) > 0) * rate).round().astype(int).tolist():
+        kept[first:last] = samples[first:last]
+    return kept
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
