@@ -91,9 +91,10 @@ def simulated_sessions(corpus: Corpus) -> Iterator[Entry]:
 
     Such a corpus has one session for each speaker, which would teach calibration to expect too close a match.
     """
-    drawn, rng = channels(RECIPE.augmentation.families, seed=2), np.random.default_rng(0)
-    for group in by_speaker(items_of(corpus.select())):
-        sessions = [(next(drawn), int(rng.choice([8000, 16000]))) for _ in range(_SESSIONS)]
+    groups = by_speaker(items_of(corpus.select()))
+    drawn, rng = channels(_SESSIONS * len(groups), seed=2), np.random.default_rng(0)
+    for group in groups:
+        sessions = [(next(drawn)[1], int(rng.choice([8000, 16000]))) for _ in range(_SESSIONS)]
         for number, first in enumerate(range(0, len(group), _JOINED_PHRASES)):
             entry, phrases = group[first].entry, [item.entry.side for item in group[first : first + _JOINED_PHRASES]]
             channel, rate = sessions[session := number % _SESSIONS]

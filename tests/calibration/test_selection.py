@@ -8,7 +8,8 @@ def test_only_systems_that_add_something_are_kept():
     rng = np.random.default_rng(0)
     speakers = np.tile(np.indices((30, 30)).reshape(2, -1).T, (20, 1))
     is_target = speakers[:, 0] == speakers[:, 1]
-    key = Key(is_target, speakers, np.zeros(len(speakers), int), np.ones_like(is_target), np.zeros_like(is_target))
+    never = np.zeros_like(is_target)
+    key = Key(is_target, speakers, never.astype(int), whole=~never, damaged=never, same_session=never)
 
     def simulated(separation):
         return separation * is_target + rng.normal(size=len(is_target))
