@@ -18,6 +18,7 @@ from kwfast.frontend.features import Analysis, FrontEnd, analyse
 from kwfast.frontend.fingerprint import FingerprintIndex, fingerprint
 from kwfast.frontend.normalise import normalise
 from kwfast.frontend.pitch import track_pitch
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import power_spectrum
 from kwfast.frontend.speech import detect_speech
 from kwfast.frontend.wiener import wiener_filter
@@ -206,7 +207,7 @@ def test_the_default_front_ends(figure):
     frontends, samples = load_recipe("default").frontends, minute(8000)
 
     def analysed(samples=samples):
-        return analyse(samples, 8000, frontends.values(), pitch=True)
+        return analyse(Signal(samples, 8000), frontends.values(), pitch=True)
 
     analysis = analysed()
     figure("analysing a minute at 8 kHz", milliseconds(analysed), "ms", at_most=8)
@@ -228,7 +229,7 @@ def test_two_threads(figure):
     frontends, samples = load_recipe("default").frontends.values(), minute(8000)
 
     def background_side(_):
-        analysis = analyse(samples, 8000, frontends, pitch=True)
+        analysis = analyse(Signal(samples, 8000), frontends, pitch=True)
         for warp in (0.9, 1.0, 1.1):
             for frontend in frontends:
                 analysis.frames(frontend, analysis.speech, warp)

@@ -13,6 +13,7 @@ from simulated_sounds import sound
 from kwfast.augmentation.families import FAMILIES, damage
 from kwfast.corpus.reading import read_corpus
 from kwfast.corpus.simulated_speech import Voice, speak
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import resample
 from kwfast.segmentation.segmenter import FILE, KIND, Segmenter
 from kwfast.segmentation.sound import RATE, Sound
@@ -47,18 +48,22 @@ def damaged(samples, rng, without=()):
     return damage(samples, RATE, list(chain), int(rng.integers(2**31)))
 
 
+def heard(samples, rate):
+    return Sound.of(Signal(samples.astype(np.float32), rate))
+
+
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     speech = [samples for name, count in CORPORA.items() for samples in recordings(Path(sys.argv[1], name), count)]
-    clean = [Sound.of(samples, RATE) for samples in speech]
+    clean = [heard(samples, RATE) for samples in speech]
     # The demo's voices must pass for speech.
     simulated = [
-        Sound.of(speak(rng, Voice.draw(rng, "fm"[n % 2]), ("tel", "mic")[n % 3 == 2], 10)[0], RATE) for n in range(60)
+        heard(speak(rng, Voice.draw(rng, "fm"[n % 2]), ("tel", "mic")[n % 3 == 2], 10)[0], RATE) for n in range(60)
     ]
-    spoiled = [Sound.of(damaged(samples, rng), RATE) for samples in speech]
-    other_voices = [Sound.of(samples, RATE + shift) for samples in speech for shift in (-800, 800)]
+    spoiled = [heard(damaged(samples, rng), RATE) for samples in speech]
+    other_voices = [heard(samples, RATE + shift) for samples in speech for shift in (-800, 800)]
     others = [sound(rng, 6) for _ in range(OTHER_SOUNDS)]
-    others = [Sound.of(damaged(each, rng, ["babble"]) if n % 2 else each, RATE) for n, each in enumerate(others)]
+    others = [heard(damaged(each, rng, ["babble"]) if n % 2 else each, RATE) for n, each in enumerate(others)]
     detector, voices = (
         SpeechDetector.fit(clean + spoiled + simulated, others),
         VoiceSpace.fit(clean + spoiled[::2] + other_voices),

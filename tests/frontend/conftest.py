@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 from kwfast.frontend.features import Analysis, analyse
+from kwfast.frontend.signal import Signal
 
 
 class Recorded(NamedTuple):
@@ -31,7 +32,7 @@ def recorded(shared):
         for row in rows:
             samples, rate = soundfile.read(folder / row["audio"], dtype="float32")
             frames = np.rint(np.multiply(words[row["side"]], 100)).astype(np.int64)
-            found.append(Recorded(samples, rate, frames, analyse(samples, rate, [], pitch=False)))
+            found.append(Recorded(samples, rate, frames, analyse(Signal(samples, rate), [], pitch=False)))
         return found
 
     return load

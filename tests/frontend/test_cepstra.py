@@ -7,6 +7,7 @@ from kwfast.errors import InputError
 from kwfast.formats.htk import read_htk
 from kwfast.frontend.cepstra import Bank, cepstral_map, filterbank
 from kwfast.frontend.features import FrontEnd, analyse
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import power_spectrum
 
 HCOPY_BANK = Bank(23, "mel", 0, 8000)
@@ -32,7 +33,7 @@ def test_cepstra_agree_with_hcopy(shared, settings, pre_emphasis, first):
 def test_cached_features_agree_with_hcopy_to_their_rounding(shared):
     samples, expected = hcopy(shared, 4)
     frontend = FrontEnd(filters=23, cepstra=13, deltas=(2, 2), normalise="none")
-    analysis = analyse(samples, 16000, [frontend], pitch=False)
+    analysis = analyse(Signal(samples, 16000), [frontend], pitch=False)
     errors = (analysis.frames(frontend, analysis.speech).reshape(-1, 3, 13) - expected)[:, :, 1:]
     assert (np.sqrt(np.mean(errors**2, axis=(0, 2))) < [0.045, 0.015, 0.005]).all()
     assert np.abs(errors).max() < 0.2

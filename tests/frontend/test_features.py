@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kwfast.errors import InputError
 from kwfast.frontend.cepstra import cepstral_map, filterbank
 from kwfast.frontend.features import FrontEnd, analyse
+from kwfast.frontend.signal import Signal
 from tests.acoustic.instruction_sets import every_instruction_set  # noqa: F401
 from tests.frontend import oracle
 from tests.frontend.signals import RATE, noise, noisy, talk
@@ -23,13 +24,13 @@ VARIED = [
 
 
 def features(samples, frontend):
-    analysis = analyse(samples, RATE, [frontend], pitch=frontend.pitch)
+    analysis = analyse(Signal(samples, RATE), [frontend], pitch=frontend.pitch)
     return analysis.frames(frontend, analysis.speech)
 
 
 def test_energies_are_kept_to_half_a_step_down_to_110_decibels():
     samples = np.pad(SAMPLES, RATE)
-    analysis = analyse(samples, RATE, [PLAIN], pitch=False)
+    analysis = analyse(Signal(samples, RATE), [PLAIN], pitch=False)
     energies = filterbank(PLAIN.bank(RATE), RATE, 129) @ oracle.power_spectrum(samples, RATE).T
     kept = analysis.peaks[PLAIN.spectrum] - 0.1 * analysis.depths[PLAIN.spectrum]
     np.testing.assert_allclose(kept, np.log(np.maximum(energies, 1e-11 * energies.max())), atol=0.0505)
@@ -50,7 +51,7 @@ def test_energies_are_kept_to_half_a_step_down_to_110_decibels():
 @example(count=700, frontend=FrontEnd(deltas=(10, 10, 10, 10), pitch=True), warp=1.0)
 @example(count=241, frontend=FrontEnd(cepstra=1, deltas=()), warp=1.0)
 def test_frames_agree_with_the_formulas(count, frontend, warp):
-    analysis = analyse(SAMPLES[: 80 * count + 120], RATE, [frontend], pitch=True)
+    analysis = analyse(Signal(SAMPLES[: 80 * count + 120], RATE), [frontend], pitch=True)
     speech = np.arange(count) % 5 > 1
     logs = analysis.peaks[frontend.spectrum] - 0.1 * analysis.depths[frontend.spectrum].T
     cepstra = logs @ cepstral_map(frontend.bank(RATE), frontend.cepstra, None, warp)
@@ -67,7 +68,7 @@ def test_frames_agree_with_the_formulas(count, frontend, warp):
 
 def test_feature_warping_leaves_the_pitch_alone():
     raw, warped = (FrontEnd(cepstra=5, pitch=True, normalise=method) for method in ("none", "warp"))
-    analysis = analyse(SAMPLES, RATE, [raw], pitch=True)
+    analysis = analyse(Signal(SAMPLES, RATE), [raw], pitch=True)
     before, after = (analysis.frames(frontend, analysis.speech) for frontend in (raw, warped))
     np.testing.assert_allclose(after[:, :10], oracle.warp(before[:, :10], analysis.speech), atol=1e-5)
     np.testing.assert_array_equal(after[:, 10:], before[:, 10:])
@@ -106,7 +107,7 @@ def test_mean_subtraction_removes_a_fixed_channel():
 )
 @pytest.mark.filterwarnings("error")
 def test_odd_audio_gives_finite_features(samples):
-    analysis = analyse(samples, RATE, VARIED, pitch=True)
+    analysis = analyse(Signal(samples, RATE), VARIED, pitch=True)
     assert np.isfinite(astuple(analysis.quality)).all()
     for frontend in VARIED:
         frames = analysis.frames(frontend, analysis.speech)
@@ -116,15 +117,17 @@ def test_odd_audio_gives_finite_features(samples):
 
 def test_only_the_kept_spans_count():
     loud_stranger = np.concatenate([SAMPLES, SAMPLES + 5 * talk(8, seed=1)[0]])
-    whole, first = (analyse(loud_stranger, RATE, [], pitch=False, kept=kept) for kept in (None, np.array([[0, 8.0]])))
+    whole, first = (
+        analyse(Signal(loud_stranger, RATE), [], pitch=False, kept=kept) for kept in (None, np.array([[0, 8.0]]))
+    )
     np.testing.assert_array_equal(first.speech, whole.speech & (np.arange(len(whole.speech)) < 800))
-    assert first.quality.snr == pytest.approx(analyse(SAMPLES, RATE, [], pitch=False).quality.snr, abs=1)
+    assert first.quality.snr == pytest.approx(analyse(Signal(SAMPLES, RATE), [], pitch=False).quality.snr, abs=1)
     assert whole.quality.snr > first.quality.snr + 5
 
 
 def test_a_mask_of_the_wrong_length_is_refused():
     with pytest.raises(InputError, match="5 frames"):
-        analyse(SAMPLES, RATE, [PLAIN], pitch=False).frames(PLAIN, np.ones(5, bool))
+        analyse(Signal(SAMPLES, RATE), [PLAIN], pitch=False).frames(PLAIN, np.ones(5, bool))
 
 
 def test_threads_give_the_same_bits():

@@ -8,6 +8,7 @@ import soundfile
 import kwfast.frontend.fingerprint
 from kwfast.frontend.features import analyse
 from kwfast.frontend.fingerprint import FingerprintIndex
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import resample
 from tests.acoustic.instruction_sets import AVAILABLE
 from tests.frontend.signals import RATE, band_passed, noisy, talk
@@ -22,7 +23,7 @@ def index_of(request, monkeypatch):
 
 
 def codes(samples, rate=RATE):
-    return analyse(samples, rate, [], pitch=False).fingerprint
+    return analyse(Signal(samples, rate), [], pitch=False).fingerprint
 
 
 def encoded(samples, container, subtype):

@@ -5,6 +5,7 @@ import pytest
 
 from kwfast.frontend.features import analyse
 from kwfast.frontend.quality import Quality, words_fit
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.speech import covered
 from tests.frontend.signals import RATE, band_passed, noise, noisy, talk
 
@@ -12,7 +13,7 @@ SAMPLES, WORDS = talk(40)
 
 
 def heard(samples):
-    return analyse(samples, RATE, [], pitch=False)
+    return analyse(Signal(samples, RATE), [], pitch=False)
 
 
 @pytest.mark.parametrize("snr", [5, 15, 30])

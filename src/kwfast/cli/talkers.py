@@ -31,6 +31,7 @@ def talkers(
 ) -> None:
     """Print who speaks when, as RTTM. Talkers are numbered from 1, for the one who speaks most."""
     from kwfast.formats.rttm import rttm_lines
+    from kwfast.frontend.signal import Signal
     from kwfast.segmentation.segmenter import shipped_segmenter
     from kwfast.segmentation.turns import Turns
 
@@ -42,7 +43,7 @@ def talkers(
     elif model or encoder or find_spec("openvino"):
         found = kwfast.load(model or "pretrained").talkers(side)
     else:
-        found = Turns(shipped_segmenter().labels(*side.read_audio(), side)).talkers()
+        found = Turns(shipped_segmenter().labels(Signal(*side.read_audio()), side)).talkers()
     turns = [(start, end, talker.name) for talker in found for start, end in talker.turns]
     for line in rttm_lines(recording.stem, "1" if side.channel is None else chr(ord("A") + side.channel), turns):
         echo(line)

@@ -18,6 +18,7 @@ from kwfast.frontend.features import Analysis, FrontEnd, analyse, span_mask
 from kwfast.frontend.fingerprint import FingerprintIndex
 from kwfast.frontend.frame_hashes import FrameIndex
 from kwfast.frontend.quality import words_fit
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import FRAME_RATE, WINDOW, resample
 from kwfast.frontend.speech import covered
 from kwfast.segmentation.segmenter import Segmenter
@@ -87,9 +88,9 @@ class FrontEnds:
         def compute() -> Analysis:
             self.check(side)
             decoded.append(side.read_audio())
-            samples = resample(*decoded[0], self.rate or 0)
-            labels = self.segmenter.labels(samples, self.rate or 0, side) if self.segmenter else None
-            return self._analyse(samples, side, _turns(side, labels))
+            signal = Signal(*decoded[0]).at(self.rate or 0)
+            labels = self.segmenter.labels(signal, side) if self.segmenter else None
+            return self._analyse(signal, side, _turns(side, labels))
 
         analysis = compute() if cache is None else cache.kept(self.cache_key(side), Analysis, compute)
         return _utterance(side, id, analysis, _turns(side, analysis.talkers), decoded[0] if decoded else None)
@@ -100,7 +101,7 @@ class FrontEnds:
         turns = Turns(whole.turns.labels, talker)
         if talker == (whole.turns.chosen or MAIN):
             return replace(whole, turns=turns)
-        analysis = self._analyse(resample(*whole.samples(), self.rate or 0), whole.side, turns)
+        analysis = self._analyse(Signal(*whole.samples()).at(self.rate or 0), whole.side, turns)
         return _utterance(whole.side, whole.id, analysis, turns, whole.samples())
 
     def each_talker(self, whole: Utterance) -> list[Utterance]:
@@ -127,15 +128,15 @@ class FrontEnds:
             samples = resample(source[: int(end * source_rate)], source_rate, rate)
             lead = first * rate // FRAME_RATE
             samples = np.pad(damage(samples[lead:], rate, channel.chain, channel.seed), (lead, 0))
-            analysis = self._analyse(samples, whole.side, whole.turns)
+            analysis = self._analyse(Signal(samples, rate), whole.side, whole.turns)
             kept = whole.masked(np.arange(len(whole.speech)) < len(analysis.speech))
             mask = np.asarray(kept.mask)[: len(analysis.speech)]
             yield replace(kept, source=analysis, speech=analysis.speech, mask=mask, audio=(samples, rate))
 
-    def _analyse(self, samples: np.ndarray, side: Side, turns: Turns | None) -> Analysis:
+    def _analyse(self, signal: Signal, side: Side, turns: Turns | None) -> Analysis:
         if turns and not turns.mask.all():
-            samples = silenced_outside(turns.mask, samples, self.rate or 0)
-        analysis = analyse(samples, self.rate or 0, self.views, pitch=self.pitch, kept=_kept_spans(side, turns))
+            signal = silenced_outside(turns.mask, signal)
+        analysis = analyse(signal, self.views, pitch=self.pitch, kept=_kept_spans(side, turns))
         return replace(analysis, talkers=turns.labels if turns else None)
 
     def _from_features(self, side: Side, id: str) -> Utterance:

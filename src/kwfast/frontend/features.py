@@ -13,10 +13,10 @@ from kwfast._ext.spectral import band_energies
 from kwfast.frontend.cepstra import Bank, cepstral_map, filterbank
 from kwfast.frontend.fingerprint import fingerprint
 from kwfast.frontend.normalise import Method, normalise, reference_frames
-from kwfast.frontend.pitch import track_pitch
 from kwfast.frontend.quality import Quality, measure_quality
-from kwfast.frontend.spectrum import FRAME_RATE, power_spectrum
-from kwfast.frontend.speech import covered, detect_speech, mean_spectrum
+from kwfast.frontend.signal import Signal
+from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.frontend.speech import covered, mean_spectrum
 from kwfast.frontend.wiener import wiener_filter
 
 _STEP = 0.1  # log energies are kept as one byte each, in steps of 0.43 dB: a tenth of their own noise
@@ -101,12 +101,9 @@ def span_mask(spans: np.ndarray, frames: int) -> np.ndarray:
     return covered(edges[:, 0], edges[:, 1], frames)
 
 
-def analyse(
-    samples: np.ndarray, rate: int, frontends: Iterable[FrontEnd], *, pitch: bool, kept: np.ndarray | None = None
-) -> Analysis:
-    """Analyse mono samples for these front ends. Only what lies in the `kept` spans of seconds counts as speech."""
-    power = power_spectrum(samples, rate)
-    heard = detect_speech(power)
+def analyse(signal: Signal, frontends: Iterable[FrontEnd], *, pitch: bool, kept: np.ndarray | None = None) -> Analysis:
+    """Analyse a signal for these front ends. Only what lies in the `kept` spans of seconds counts as speech."""
+    rate, power, heard = signal.rate, signal.power(), signal.active()
     inside = np.ones(len(power), bool) if kept is None else span_mask(kept, len(power))
     speech = heard & inside
     depths, peaks = {}, {}
@@ -123,7 +120,7 @@ def analyse(
         speech,
         depths,
         peaks,
-        track_pitch(samples, rate) if pitch else np.zeros((2, 0), np.float32),
+        signal.pitch() if pitch else np.zeros((2, 0), np.float32),
         fingerprint(power, speech, rate),
-        measure_quality(samples, power[judged], speech[judged], rate),
+        measure_quality(signal.samples, power[judged], speech[judged], rate),
     )

@@ -13,6 +13,7 @@ from kwfast.errors import InputError, suggestion
 from kwfast.extractors.embedding import Embedding
 from kwfast.extractors.front_ends import FrontEnds
 from kwfast.frontend.features import FrontEnd, analyse
+from kwfast.frontend.signal import Signal
 from kwfast.pipeline.job import Job
 from kwfast.recipes.files import Parts
 from kwfast.recipes.settings import Augmentation, Recipe
@@ -32,7 +33,7 @@ def choose_front_ends(recipe: Recipe, entries: list[Entry], parts: Parts) -> Fro
     rate = recipe.rate or (_WIDEBAND_RATE if wideband else _TELEPHONE_RATE)
     for name, view in used.items():
         try:
-            analyse(np.zeros(rate // 10, np.float32), rate, [view], pitch=False)
+            analyse(Signal(np.zeros(rate // 10, np.float32), rate), [view], pitch=False)
         except InputError as error:
             raise InputError(f"frontends.{name} does not suit audio at {rate} Hz: {error}") from None
     return FrontEnds(rate, None, views, pitch, _segmenter(recipe, parts) if recipe.segment else None)

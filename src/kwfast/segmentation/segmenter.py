@@ -11,6 +11,7 @@ from kwfast.encoder.encoder import load_encoder
 from kwfast.encoder.identity import EncoderIdentity
 from kwfast.formats.text import PathLike
 from kwfast.frontend.features import span_mask
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import frame_starts
 from kwfast.frontend.speech import covered, runs
 from kwfast.segmentation.clustering import FEWEST_BLOCKS, Clustering
@@ -37,33 +38,33 @@ class Segmenter:
     def with_encoder(self, encoder: EncoderIdentity | None, part: PathLike | None = None) -> "Segmenter":
         return replace(self, encoder=encoder, part=part)
 
-    def labels(self, samples: np.ndarray, rate: int, side: Side) -> np.ndarray:
+    def labels(self, signal: Signal, side: Side) -> np.ndarray:
         """Whose turn each frame of a side's audio is in, as in `Turns`. Nobody speaks outside its own segments."""
-        frames, kept = len(frame_starts(len(samples), rate)), side.kept_spans()
+        frames, kept = len(frame_starts(len(signal.samples), signal.rate)), side.kept_spans()
         inside = np.ones(frames, bool) if kept is None else span_mask(kept, frames)
-        sound = Sound.of(samples if kept is None else silenced_outside(inside, samples, rate), rate)
+        sound = Sound.of(signal if kept is None else silenced_outside(inside, signal))
         if len(sound) < BLOCK:
             return inside.astype(np.int8)
         is_speech = self.detector(sound) & inside.take(np.arange(len(sound)) * STEP, mode="clip")
         if is_speech.any() and not is_speech.all():  # the other sounds have set the threshold of activity
-            sound = Sound.of(silenced_outside(np.repeat(is_speech, STEP), samples, rate), rate)
+            sound = Sound.of(silenced_outside(np.repeat(is_speech, STEP), signal))
         labels, steps = np.ones(len(sound), np.int8), np.flatnonzero(is_speech & sound.voiced)
         is_open = (side.talker is None or side.found_talker is not None) and len(steps) >= 2 * FEWEST_BLOCKS * BLOCK
-        if is_open and (blocks := self._clustering(samples, rate, sound, steps).labels()).any():
+        if is_open and (blocks := self._clustering(signal, sound, steps).labels()).any():
             nearest = np.searchsorted((steps[1:] + steps[:-1]) / 2, np.arange(len(sound)))
             labels[:] = self.voices.refined(sound, steps, blocks)[nearest] + 1
         labels[_long_pauses(sound.voiced)] *= -1
         labels[~is_speech] = NOBODY
         return ranked(labels.take(np.arange(frames) // STEP, mode="clip") * inside)
 
-    def _clustering(self, samples: np.ndarray, rate: int, sound: Sound, steps: np.ndarray) -> Clustering:
+    def _clustering(self, signal: Signal, sound: Sound, steps: np.ndarray) -> Clustering:
         vectors = self.voices.vectors(sound, steps)
         floors = sound.floors(steps[BLOCK // 2 : len(vectors) * BLOCK : BLOCK])
         if self.encoder is None:
             return Clustering(vectors, floors)
         frames = (steps[: len(vectors) * BLOCK, None] * STEP + np.arange(STEP)).reshape(len(vectors), -1)
         encoder = load_encoder(self.part, expected=self.encoder)
-        return NeuralClustering(vectors, floors, frames, partial(encoder.embed_windows, samples, rate))
+        return NeuralClustering(vectors, floors, frames, partial(encoder.embed_windows, signal.samples, signal.rate))
 
 
 def _long_pauses(voiced: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from kwfast.frontend.pitch import track_pitch
-from kwfast.frontend.spectrum import bin_frequencies, power_spectrum, resample, triangles
-from kwfast.frontend.speech import detect_speech, frame_energy, moving_average
+from kwfast.frontend.signal import Signal
+from kwfast.frontend.spectrum import bin_frequencies, triangles
+from kwfast.frontend.speech import frame_energy, moving_average
 
 RATE = 8000
 STEP = 2  # frames
@@ -24,13 +24,13 @@ class Sound:
     pitch: np.ndarray  # (2, steps): Hz or 0, and periodicity
 
     @classmethod
-    def of(cls, samples: np.ndarray, rate: int) -> Self:
-        samples = resample(samples, rate, RATE)
-        samples = samples / (max(samples.max(initial=0), -samples.min(initial=0)) or 1)
-        power = power_spectrum(samples, RATE)
+    def of(cls, signal: Signal) -> Self:
+        signal = signal.at(RATE)
+        power, peak = signal.power(), max(signal.samples.max(initial=0), -signal.samples.min(initial=0))
         frames = slice(0, len(power) // STEP * STEP, STEP)
         summed = power[frames, _BINS] + power[1:][frames, _BINS]
-        return cls(summed, detect_speech(power)[frames], track_pitch(samples, RATE)[:, frames])
+        summed /= peak**2 or 1
+        return cls(summed, signal.active()[frames], signal.pitch()[:, frames])
 
     def __len__(self) -> int:
         return len(self.active)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.frontend.speech import moving_average, runs
 
@@ -84,12 +85,12 @@ def spans_of(mask: np.ndarray) -> np.ndarray:
     return np.stack(runs(mask), axis=1) / FRAME_RATE
 
 
-def silenced_outside(mask: np.ndarray, samples: np.ndarray, rate: int) -> np.ndarray:
+def silenced_outside(mask: np.ndarray, signal: Signal) -> Signal:
     """Other sounds would pass for this talker's background noise, and set the level of their speech."""
-    kept = np.zeros_like(samples)
-    for first, last in (spans_of(moving_average(mask, 2 * _MARGIN + 1) > 0) * rate).round().astype(int).tolist():
-        kept[first:last] = samples[first:last]
-    return kept
+    kept = np.zeros_like(signal.samples)
+    for first, last in (spans_of(moving_average(mask, 2 * _MARGIN + 1) > 0) * signal.rate).round().astype(int).tolist():
+        kept[first:last] = signal.samples[first:last]
+    return Signal(kept, signal.rate)
 
 
 def _clock(seconds: float) -> str:
