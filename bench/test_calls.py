@@ -1,0 +1,116 @@
+"""Whole calls: scenes, talkers and their cost, for the default and the pretrained model. Eval is only reported."""
+
+import runpy
+from timeit import repeat
+
+import numpy as np
+import pytest
+import soundfile
+
+import kwfast
+from bench.processes import command
+from bench.test_neural import check_all
+from kwfast.corpus.reading import read_corpus
+from kwfast.formats.rttm import read_rttm
+from tests.encoder.conftest import encoder  # noqa: F401
+from tests.scenes import RATE, conversation
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(params=["default", "pretrained"])
+def model(request):
+    if request.param == "default":
+        return kwfast.load(request.getfixturevalue("libri_run")[0] / "model.h5")
+    request.getfixturevalue("encoder")
+    return kwfast.pretrained()
+
+
+@pytest.fixture(scope="module")
+def field(shared):
+    return runpy.run_path(shared / "field_conditions.py")
+
+
+def test_scenes(figure, field, model):
+    name, scenes = model.recipe.name, {"clean": field["CONDITIONS"]["clean"]} | field["SCENES"]
+    found = {scene: field["measure"](model, made, "eval") for scene, made in scenes.items()}
+    most = found["clean"][2] + {"default": 0.15, "pretrained": 0.06}[name]
+    check_all(
+        figure,
+        *((f"{name}, {scene}: Cllr", cllr, "bits", most) for scene, (_, _, cllr, _) in found.items()),
+        *((f"{name}, {scene}: false accepts", accepts, "%", 2) for scene, (accepts, *_) in found.items()),
+    )
+
+
+def test_an_agent_in_both_calls(figure, field, model):
+    """One background speaker has a third of every call, in two recordings of one session."""
+    first, second, *_ = (side for side in field["SIDES"] if side["set"] == "background")
+    enrolled = {id(field["audio"](side["audio"])) for side in field["trial_sides"]("eval")[0]}
+
+    def with_agent(samples, _):
+        agent = field["audio"]((first if id(samples) in enrolled else second)["audio"])
+        return conversation([samples, agent], [5, 2.5])[0]
+
+    accepts, _, cllr, _ = field["measure"](model, with_agent, "eval")
+    assert first["speaker"] == second["speaker"] and cllr < 0.7
+    figure(f"{model.recipe.name}, one agent in both calls: false accepts (Cllr {cllr:.2f})", accepts, "%", at_most=2)
+
+
+def test_sides_of_one_talker(figure, shared, model):
+    counts = np.array([len(model.talkers(entry.side)) for entry in read_corpus(shared / "libri-sides").select()])
+    assert counts.min() == 1
+    figure(f"{model.recipe.name}: sides of libri-sides that are split", 100 * np.mean(counts > 1), "%", at_most=1)
+
+
+def test_meetings(figure, shared, model, tmp_path):
+    core = pytest.importorskip("pyannote.core")
+    errors = pytest.importorskip("pyannote.metrics.diarization").DiarizationErrorRate()
+    folder, name = shared / "meetings", model.recipe.name
+
+    def annotation(turns):
+        return core.Annotation.from_records((core.Segment(*turn[:2]), n, turn[2]) for n, turn in enumerate(turns))
+
+    def found(talkers):
+        return annotation([(*turn, talker.name) for talker in talkers for turn in talker.turns])
+
+    truths = {
+        recording: annotation(list(zip(own["1"].start, own["1"].end, own["1"].talker, strict=True)))
+        for recording, own in read_rttm(folder / "turns.rttm").recordings.items()
+    }
+    for recording, truth in truths.items():
+        talkers = model.talkers(kwfast.Side(folder / f"{recording}.opus"))
+        errors(truth, found(talkers), uem=core.Timeline([core.Segment(0, 30)]))
+    parts = ", ".join(f"{part} {errors[part] / errors['total']:.0%}" for part in ("missed detection", "confusion"))
+    figure(f"{name}, meetings: DER with overlaps and no collar ({parts})", 100 * abs(errors), "%")
+
+    listed, speakers = kwfast.WatchList(tmp_path / "list.h5", model), truths["dev00"].labels()
+    listed.enroll_many(
+        {each: kwfast.Side(folder / "dev00.opus", segments=folder / "turns.rttm", talker=each) for each in speakers}
+    )
+    named = found(listed.talkers(kwfast.Side(folder / "dev01.opus")))
+    right = [each for each in speakers if truths["dev01"].argmax(named.label_timeline(each)) == each in named.labels()]
+    figure(f"{name}: speakers of dev00 named rightly in dev01", len(right), "", at_least=2 * (name == "pretrained"))
+
+
+def test_the_cost_of_talkers(figure, field, encoder, tmp_path):  # noqa: F811
+    model, speakers = kwfast.pretrained(), {}
+    for side in field["SIDES"]:
+        speakers.setdefault(side["session"], []).append(side["audio"])
+    voices = [
+        np.hstack(list(map(field["audio"], paths[:3]))) for paths in list(speakers.values())[:: len(speakers) // 2]
+    ]
+    known, calls = model.enroll(kwfast.Side(voices[0][: 20 * RATE], rate=RATE)), {"one talker": voices[1]}
+    calls["two talkers"] = conversation(voices[:2], [4, 3])[0]
+    for label, call in calls.items():
+        verify, encode = (
+            min(repeat(job, number=1, repeat=4))
+            for job in (
+                lambda call=call: model.verify(known, kwfast.Side(call, rate=RATE)),
+                lambda call=call: encoder.embed(call, RATE),
+            )
+        )
+        figure(f"pretrained: `verify` of {label}, over encoding alone", verify / encode, "x", at_most=2)
+    soundfile.write(hour := tmp_path / "hour.wav", np.resize(calls["two talkers"], 3600 * RATE), RATE)
+    soundfile.write(short := tmp_path / "short.wav", voices[0][-10 * RATE :], RATE)
+    used = command("compare", short, hour)
+    figure(f"`compare` with an hour of two talkers ({used.seconds:.0f} s)", used.gigabytes, "GB", at_most=1)
