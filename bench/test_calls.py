@@ -1,6 +1,8 @@
 """Whole calls: scenes, talkers and their cost, for the default and the pretrained model. Eval is only reported."""
 
 import runpy
+from functools import partial
+from itertools import pairwise
 from timeit import repeat
 
 import numpy as np
@@ -92,25 +94,24 @@ def test_meetings(figure, shared, model, tmp_path):
     figure(f"{name}: speakers of dev00 named rightly in dev01", len(right), "", at_least=2 * (name == "pretrained"))
 
 
-def test_the_cost_of_talkers(figure, field, encoder, tmp_path):  # noqa: F811
-    model, speakers = kwfast.pretrained(), {}
-    for side in field["SIDES"]:
-        speakers.setdefault(side["session"], []).append(side["audio"])
-    voices = [
-        np.hstack(list(map(field["audio"], paths[:3]))) for paths in list(speakers.values())[:: len(speakers) // 2]
-    ]
-    known, calls = model.enroll(kwfast.Side(voices[0][: 20 * RATE], rate=RATE)), {"one talker": voices[1]}
-    calls["two talkers"] = conversation(voices[:2], [4, 3])[0]
-    for label, call in calls.items():
-        verify, encode = (
-            min(repeat(job, number=1, repeat=4))
-            for job in (
-                lambda call=call: model.verify(known, kwfast.Side(call, rate=RATE)),
-                lambda call=call: encoder.embed(call, RATE),
-            )
-        )
-        figure(f"pretrained: `verify` of {label}, over encoding alone", verify / encode, "x", at_most=2)
-    soundfile.write(hour := tmp_path / "hour.wav", np.resize(calls["two talkers"], 3600 * RATE), RATE)
-    soundfile.write(short := tmp_path / "short.wav", voices[0][-10 * RATE :], RATE)
+def verify(model, speaker, samples):
+    return model.verify(speaker, kwfast.Side(samples, rate=RATE))
+
+
+def test_the_cost_of_talkers(figure, shared, encoder, tmp_path):  # noqa: F811
+    """The mean over eight calls, since it depends on how alike the voices are."""
+    model, entries = kwfast.pretrained(), read_corpus(shared / "libri-sides").select("dev")
+    first, *voices = [side.read_audio()[0] for side in {entry.speaker: entry.side for entry in entries}.values()][:10]
+    known, pairs = (
+        model.enroll(kwfast.Side(first, rate=RATE)),
+        [conversation(pair, [4, 3])[0] for pair in pairwise(voices)],
+    )
+    for label, calls in (("one talker", voices[:8]), ("two talkers", pairs)):
+        jobs = partial(verify, model, known), partial(encoder.embed, rate=RATE)
+        seconds = np.array([[min(repeat(partial(job, call), number=1, repeat=3)) for job in jobs] for call in calls])
+        ratios = seconds[:, 0] / seconds[:, 1]
+        figure(f"`verify` of {label}, over encoding alone (at worst {ratios.max():.1f})", ratios.mean(), "x", at_most=2)
+    soundfile.write(hour := tmp_path / "hour.wav", np.resize(pairs[0], 3600 * RATE), RATE)
+    soundfile.write(short := tmp_path / "short.wav", first, RATE)
     used = command("compare", short, hour)
     figure(f"`compare` with an hour of two talkers ({used.seconds:.0f} s)", used.gigabytes, "GB", at_most=1)

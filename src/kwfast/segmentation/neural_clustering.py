@@ -1,11 +1,10 @@
 """Clustering with a speaker encoder, which also tells apart alike voices on one channel.
 
 Encoding is slow, so the cheap vectors propose each split and one window of each half confirms it. Only where those
-vectors are unsure, and the windows differ, is the whole recording encoded in short windows.
+vectors are unsure, and the windows differ, is all of that speech encoded in short windows.
 """
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +31,10 @@ class NeuralClustering(Clustering):
         """`frames` has a row of frame numbers for each block, and `embed` encodes windows of such numbers."""
         super().__init__(vectors, floors)
         self._frames, self._embed = frames, embed
-        self._probed: dict[bytes, np.ndarray] = {}
+        self._embeddings: dict[bytes, np.ndarray] = {}
+        self._short = [window[:_SHORT_FRAMES] for window in cut_windows(frames.ravel(), _SHORT_STRIDE)]
+        middles = np.array([window[_SHORT_FRAMES // 2] for window in self._short])
+        self._nearest = np.searchsorted((middles[1:] + middles[:-1]) / 2, frames.mean(axis=1))  # to each block
         self._is_close_call = False
 
     def split(self, members: np.ndarray) -> np.ndarray | None:
@@ -41,9 +43,8 @@ class NeuralClustering(Clustering):
             return None
         if distance > APART and cosine <= _SAME_COSINE:
             return halves
-        embeddings, nearest = self._short_windows
-        windows, own = np.unique(nearest[members], return_inverse=True)
-        if (found := _two_talkers(embeddings[windows])) is None:
+        numbers, own = np.unique(self._nearest[members], return_inverse=True)
+        if (found := _two_talkers(self._encoded([self._short[number] for number in numbers]))) is None:
             return None
         self._is_close_call = True
         return found[own]
@@ -57,29 +58,24 @@ class NeuralClustering(Clustering):
     def resegmented(self, labels: np.ndarray) -> np.ndarray:
         if not self._is_close_call:
             return super().resegmented(labels)
-        embeddings, nearest = self._short_windows
-        return resegment(np.hstack([self.vectors, _EMBEDDING_GAIN * embeddings[nearest]]), labels)
+        return resegment(np.hstack([self.vectors, _EMBEDDING_GAIN * self._encoded(self._short)[self._nearest]]), labels)
 
     def _cosines(self, members: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """(K, K) between a window of each label's most typical blocks."""
         centres = means(self.vectors[members], labels)
         fits = smoothed(self.vectors[members], 2) @ centres.T - np.vecdot(centres, centres) / 2
-        rows = []
+        windows = []
         for label in range(len(centres)):
             own = np.flatnonzero(labels == label)
             leads = fits[own, label] - np.delete(fits[own], label, axis=1).max(axis=1)
             typical = np.sort(members[own[np.argsort(-leads)[: -(-WINDOW_FRAMES // self._frames.shape[1])]]])
-            if typical.tobytes() not in self._probed:
-                self._probed[typical.tobytes()] = self._embed([np.resize(self._frames[typical], WINDOW_FRAMES)])[0]
-            rows.append(self._probed[typical.tobytes()])
-        return np.array(rows) @ np.array(rows).T
+            windows.append(np.resize(self._frames[typical], WINDOW_FRAMES))
+        return self._encoded(windows) @ self._encoded(windows).T
 
-    @cached_property
-    def _short_windows(self) -> tuple[np.ndarray, np.ndarray]:
-        """Their embeddings, and the nearest one to each block."""
-        windows = [window[:_SHORT_FRAMES] for window in cut_windows(self._frames.ravel(), _SHORT_STRIDE)]
-        middles = np.array([window[_SHORT_FRAMES // 2] for window in windows])
-        return self._embed(windows), np.searchsorted((middles[1:] + middles[:-1]) / 2, self._frames.mean(axis=1))
+    def _encoded(self, windows: list[np.ndarray]) -> np.ndarray:
+        new = {window.tobytes(): window for window in windows if window.tobytes() not in self._embeddings}
+        self._embeddings.update(zip(new, self._embed(new.values()), strict=True))
+        return np.array([self._embeddings[window.tobytes()] for window in windows])
 
 
 def _two_talkers(embeddings: np.ndarray) -> np.ndarray | None:
