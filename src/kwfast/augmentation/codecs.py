@@ -1,4 +1,4 @@
-"""Lossy coding, by the codecs that libsndfile carries."""
+"""Lossy coding, by the codecs that libsndfile carries. Opus is left out: its encoder is five times slower than these."""
 
 import io
 
@@ -32,12 +32,6 @@ def mp3(samples: np.ndarray, rate: int, rng: Generator) -> np.ndarray:
 def vorbis(samples: np.ndarray, rate: int, rng: Generator) -> np.ndarray:
     level = rng.uniform(0.7, 1)
     return _coded(samples, rate, rng, _usual_rate(rate), format="OGG", subtype="VORBIS", compression_level=level)
-
-
-def opus(samples: np.ndarray, rate: int, rng: Generator) -> np.ndarray:
-    """At 6 to 14 kbit/s, as on a poor internet call."""
-    level = rng.uniform(0.97, 1)
-    return _coded(samples, rate, rng, _usual_rate(rate), format="OGG", subtype="OPUS", compression_level=level)
 
 
 def _usual_rate(rate: int) -> int:

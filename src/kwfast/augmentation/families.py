@@ -36,7 +36,7 @@ FAMILIES: dict[str, tuple[Effect, ...]] = {
     "modulation": (modulations.frequency_shift, modulations.flutter, modulations.tremolo),
     "vocoder": (vocoders.multi_pulse, vocoders.multi_pulse, vocoders.modulated_noise, vocoders.phase_noise),
     "telephone_codec": (codecs.gsm, codecs.gsm, codecs.waveform_codec),
-    "media_codec": (codecs.mp3, codecs.mp3, codecs.vorbis, codecs.opus),
+    "media_codec": (codecs.mp3, codecs.mp3, codecs.vorbis),
     "packet_loss": (packets.dropouts, packets.concealment),
 }
 

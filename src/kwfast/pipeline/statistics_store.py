@@ -46,7 +46,7 @@ class StatisticsStore:
         self.keys |= {item: identity(item.id, digests[item.id], *item.variant) for item in wanted}
         self._discover()
         tasks: dict[str, Task] = {}
-        for item in sorted(wanted, key=lambda item: (item.id, item.warp)):
+        for item in sorted(wanted, key=lambda item: (item.id, bool(item.channel), item.warp)):
             if lacking := [name for name, table in self.tables.items() if self.keys[item] not in table.places]:
                 tasks.setdefault(item.id, []).append((item, self.keys[item], lacking))
         if tasks:

@@ -62,7 +62,7 @@ class Augmentation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How much simulated damage training and calibration meet. Small corpora get less."""
 
     copies: Annotated[int, Meta(ge=0, le=10**6)] = 0  # of background sides, as further impostors and for NAP
-    channels: Annotated[int, Meta(ge=0, le=10**4)] = 100  # that both sides of calibration trials pass through
+    channels: Annotated[int, Meta(ge=0, le=10**4)] = 85  # that both sides of calibration trials pass through
     leave_out: tuple[str, ...] = ()  # families
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -99,11 +100,19 @@ class VectorScorer(Scorer):
             return super().own_voice(vectors, present)
         back_end, has = self.back_ends[0], present.values[:, :1]
         means = np.add.reduceat(back_end.project(vectors.values)[0] * has, vectors.offsets[:-1])
-        voices = np.unique(self.voices[back_end.usable], return_inverse=True)[1]
-        members = (voices[:, None] == np.arange(voices.max(initial=0) + 1)).astype(np.float32)
-        products = (means @ self.impostors.T)[:, back_end.usable] * back_end.scales
-        alike = stands_out(products @ members / members.sum(axis=0))
-        return [self.impostor_digests[back_end.usable[row[voices]]] for row in alike]
+        voices, voice_means = self._voice_means
+        return [self.impostor_digests[back_end.usable[row[voices]]] for row in stands_out(means @ voice_means.T)]
+
+    @cached_property
+    def _voice_means(self) -> tuple[np.ndarray, np.ndarray]:
+        """The number of each usable impostor's voice, and each voice's mean vector."""
+        back_end = self.back_ends[0]
+        _, voices, counts = np.unique(np.asarray(self.voices)[back_end.usable], return_inverse=True, return_counts=True)
+        shares = (back_end.scales / counts[voices]).astype(np.float32)
+        means = np.zeros((len(counts), self.impostors.shape[1]), np.float32)
+        for voice, row, share in zip(voices, back_end.usable, shares, strict=True):
+            means[voice] += share * self.impostors[row]
+        return voices, means
 
     def by_channel(self, scores: np.ndarray, telephone: np.ndarray) -> np.ndarray:
         return np.where(telephone[:, None], scores[:, -len(self.parts) :], scores[:, : len(self.parts)])
