@@ -1,4 +1,4 @@
-"""Lossy coding, by the codecs that libsndfile carries. Opus is left out: its encoder is five times slower than these."""
+"""Lossy coding, by the codecs that libsndfile carries, but for Opus, whose encoder is five times slower."""
 
 import io
 
