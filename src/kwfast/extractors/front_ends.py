@@ -89,8 +89,8 @@ class FrontEnds:
             self.check(side)
             decoded.append(side.read_audio())
             signal = Signal(*decoded[0]).at(self.rate or 0)
-            labels = self.segmenter.labels(signal, side) if self.segmenter else None
-            return self._analyse(signal, side, _turns(side, labels))
+            turns = _turns(side, self.segmenter.labels(signal, side) if self.segmenter else None)
+            return self._analyse(signal, side, turns)
 
         analysis = compute() if cache is None else cache.kept(self.cache_key(side), Analysis, compute)
         return _utterance(side, id, analysis, _turns(side, analysis.talkers), decoded[0] if decoded else None)
@@ -135,6 +135,7 @@ class FrontEnds:
 
     def _analyse(self, signal: Signal, side: Side, turns: Turns | None) -> Analysis:
         if turns and not turns.mask.all():
+            signal.power.cache_clear()  # an hour's takes 190 MB
             signal = silenced_outside(turns.mask, signal)
         analysis = analyse(signal, self.views, pitch=self.pitch, kept=_kept_spans(side, turns))
         return replace(analysis, talkers=turns.labels if turns else None)

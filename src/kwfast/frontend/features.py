@@ -114,7 +114,6 @@ def analyse(signal: Signal, frontends: Iterable[FrontEnd], *, pitch: bool, kept:
         if frontend.floor:
             energies += _floors(energies, speech, frontend.floor)[:, None]
         peaks[name], depths[name] = cepstral.pack(energies, _STEP, _ENERGY_FLOOR)
-    judged = slice(None) if kept is None else inside | ~heard  # the pauses anywhere tell of the noise
     return Analysis(
         rate,
         speech,
@@ -122,5 +121,5 @@ def analyse(signal: Signal, frontends: Iterable[FrontEnd], *, pitch: bool, kept:
         peaks,
         signal.pitch() if pitch else np.zeros((2, 0), np.float32),
         fingerprint(power, speech, rate),
-        measure_quality(signal.samples, power[judged], speech[judged], rate),
+        measure_quality(signal, speech),
     )

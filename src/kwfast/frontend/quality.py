@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from kwfast._ext.spectral import band_energies
+from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import PRE_EMPHASIS, bin_frequencies, triangles
 from kwfast.frontend.speech import covered, frame_energy, mean_spectrum, moving_average, noise_spectrum, quantile, runs
 
@@ -38,18 +39,19 @@ class Quality:
     headroom: float  # dB from the samples' 99th percentile to their 99.9th: 3 or more, unless they are clipped
 
 
-def measure_quality(samples: np.ndarray, power: np.ndarray, speech: np.ndarray, rate: int) -> Quality:
-    """The quality of the `speech` (T,) in a (T, bins) spectrum from `power_spectrum`, with its usual pre-emphasis."""
+def measure_quality(signal: Signal, speech: np.ndarray) -> Quality:
+    """The quality of a signal's frames in `speech` (T,). Its pauses anywhere tell of the noise."""
+    power, rate = signal.power(), signal.rate
     spoken = mean_spectrum(power, speech).astype(np.float64)
     if not spoken.any():
         return Quality(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-    mean, noise = spoken / spoken.max() + 1e-12, noise_spectrum(power, speech) / spoken.max() + 1e-12
+    mean, noise = spoken / spoken.max() + 1e-12, noise_spectrum(power, signal.active()) / spoken.max() + 1e-12
     hertz = bin_frequencies(rate, len(mean))
     emphasis = 1 + PRE_EMPHASIS**2 - 2 * PRE_EMPHASIS * np.cos(2 * np.pi * hertz / rate)
     core = _within(hertz, _CORE) / emphasis
     snr = _decibels(np.clip((mean @ core) / (noise @ core) - 1, 0.01, 1e6))
     edges = _band_edges(mean - _NOISE_MARGIN * noise, hertz, emphasis)
-    return Quality(float(snr), *edges, *_likeness(power, speech, rate), _headroom(samples))
+    return Quality(float(snr), *edges, *_likeness(power, speech, rate), _headroom(signal.samples))
 
 
 def _headroom(samples: np.ndarray) -> float:
