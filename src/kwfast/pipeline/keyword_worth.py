@@ -42,7 +42,8 @@ def _worth(store: StatisticsStore, model: Model, trials: TrialList, keywords: li
     enrolments, worth = enrol(store, model, list(chosen)), defaultdict[str, float](float)
     for member, tests in enumerate(chosen.values()):
         for test, sign in zip(tests, (1, -1), strict=True):
-            (trial,) = fair_trials(model, enrolments, store.read([test]), np.array([member]), np.zeros(1, np.intp))
+            # Of a test with several talkers, the main one comes first.
+            trial = next(fair_trials(model, enrolments, store.read([test]), np.array([member]), np.zeros(1, np.intp)))
             if (words := trial.tests.utterance(0).words) is not None:
                 evidence = explain(model, model.calibration, trial, trial.score(model)).words
                 for phrase, first, last in phrases(words, dict.fromkeys(keywords, 0)):
