@@ -41,9 +41,9 @@ from kwfast.recipes.files import load_recipe
 from kwfast.recipes.settings import Augmentation, Recipe
 from kwfast.scoring.embeddings import EmbeddingScorer
 from kwfast.scoring.mismatch import DomainMismatch
+from kwfast.scoring.raw import RawScores
 from kwfast.scoring.shared_audio import KnownAudio
 from kwfast.scoring.systems import Systems
-from kwfast.scoring.trials import RawScores
 from kwfast.segmentation.segmenter import shipped_segmenter
 from kwfast.store.ragged import Ragged, join
 from kwfast.store.records import identity

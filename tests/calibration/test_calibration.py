@@ -6,7 +6,7 @@ import pytest
 from kwfast.calibration.calibration import Calibration, bound
 from kwfast.calibration.key import Key
 from kwfast.recipes.files import load_recipe
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 from tests.jobs import QUICK
 
 RECIPE = load_recipe(QUICK)

@@ -109,6 +109,7 @@ def test_score_verify_and_identify_agree(model, people, tmp_path):
     man, woman, other = people[:3]
     calls = {
         "him": man[0],
+        "her again": woman[0],
         "her": woman[1][: 15 * RATE],
         "mostly-him": conversation([man[0], woman[0]], [7, 3])[0],
         "even": conversation([man[0], woman[0]], [5, 5])[0],
@@ -118,7 +119,7 @@ def test_score_verify_and_identify_agree(model, people, tmp_path):
         soundfile.write(tmp_path / f"{name}.wav", samples, RATE)
     sides = {name: Side(tmp_path / f"{name}.wav") for name in calls}
     good = {"alone": ("her",), "dominant": ("mostly-him",), "common": ("mostly-him", "her")}
-    models = good | {"unclear": ("even",), "mixed": ("him", "her")}
+    models = good | {"unclear": ("even",), "mixed": ("him", "her again")}
     trials = pl.DataFrame({"model": list(models), "side": "test", "is_target": [True, False, True, True, True]})
     entries = [kwfast.Entry(name, each, "", "eval") for name, each in sides.items()]
     corpus = kwfast.Corpus(entries, conditions={"calls": {"eval": kwfast.Protocol(models, trials)}})

@@ -14,8 +14,9 @@ from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.fusers import assigned, for_fusion
 from kwfast.extractors.statistics import Statistics
 from kwfast.extractors.utterance import Utterance
+from kwfast.scoring.raw import RawScores
 from kwfast.scoring.systems import Systems
-from kwfast.scoring.trials import RawScores, Trials
+from kwfast.scoring.trials import Trials
 from kwfast.store.ragged import take
 
 OUTSIDE_WORDS = "frames outside words"

@@ -24,9 +24,10 @@ from kwfast.formats.text import PathLike
 from kwfast.recipes.files import Parts, recipe_parts
 from kwfast.scoring.embeddings import EmbeddingScorer
 from kwfast.scoring.enrolment import Enrolments, trained
+from kwfast.scoring.raw import RawScores
 from kwfast.scoring.side_information import Information, check_keys, unseen_values
 from kwfast.scoring.systems import Systems
-from kwfast.scoring.trials import RawScores, Trials, fair_trials, likest
+from kwfast.scoring.trials import Trials, fair_trials, likest
 from kwfast.segmentation.turns import Talker
 from kwfast.store import schema
 from kwfast.store.ragged import join
@@ -153,6 +154,10 @@ class Model(Systems):
         if not vectors.present.any():
             raise InputError(f"{side.name} has no vector in {system!r}: it lacks speech, or the words that are needed")
         return vectors.values[0]
+
+    def likeness(self, raw: RawScores) -> np.ndarray:
+        answers = self.calibration.answers(raw)
+        return np.where(answers.reasons.astype(bool), -np.inf, answers.llr)
 
     def talkers(self, side: Side) -> list[Talker]:
         """The people who speak in a recording, and when; the one who speaks most first."""

@@ -2,7 +2,7 @@
 
 from kwfast.errors import InputError
 from kwfast.extractors.utterance import Utterance
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 from kwfast.segmentation.turns import Talker
 
 

@@ -11,11 +11,11 @@ from kwfast.backend.folds import speaker_folds
 from kwfast.calibration.alarms import AlarmRates
 from kwfast.calibration.fusers import Fuser, fit_fusers, for_fusion, fuse
 from kwfast.calibration.key import FEWEST_SPEAKERS, Key
-from kwfast.calibration.reasons import Reason
+from kwfast.calibration.reasons import REFUSALS, Reason
 from kwfast.calibration.validity import ValidityRange
 from kwfast.errors import InputError
 from kwfast.recipes.settings import Recipe
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 from kwfast.store import schema
 from kwfast.store.ragged import take
 
@@ -111,7 +111,7 @@ class Calibration:
         reasons[(raw.test["other language"] == 1) | (raw.enrolled["other language"] == 1)] = Reason.OTHER_LANGUAGE
         reasons[(raw.test["seconds"] == 0) | (raw.enrolled_seconds == 0)] = Reason.NO_SPEECH
         reasons[reasons.astype(bool) & (raw.shared_seconds > raw.test["seconds"])] = Reason.SHARED_AUDIO
-        for refusal in (Reason.SEVERAL_TALKERS, Reason.DIFFERENT_PEOPLE):  # a job marks these; `enroll` raises
+        for refusal in REFUSALS:
             reasons[raw.enrolled.get(refusal, [])] = refusal
         return reasons
 

@@ -11,7 +11,7 @@ from kwfast.backend.logistic import fit_logistic
 from kwfast.backend.qmf import Qmf
 from kwfast.calibration.key import Key
 from kwfast.calibration.quality_measures import damage_cues
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 from kwfast.store import schema
 
 _PRIOR_LOG_ODDS = 2.0  # of damage: missing it lets strangers in, and a false alarm costs little

@@ -13,7 +13,7 @@ from kwfast.calibration.damage import DamageCalibration, columns_of
 from kwfast.calibration.key import FEWEST_SPEAKERS, Key
 from kwfast.calibration.quality_measures import channel_pairs, quality_measures
 from kwfast.recipes.settings import Recipe
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 from kwfast.store import schema
 from kwfast.store.ragged import take
 

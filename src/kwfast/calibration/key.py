@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kwfast.calibration.quality_measures import channel_pairs
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 
 FEWEST_SPEAKERS = 5  # with target trials, to calibrate on
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 
 _UNKNOWN, _MIXED = 3, 4
 _SETTLED_SECONDS = 3.0  # of speech, at which a profile's own noise equals the differences between sides

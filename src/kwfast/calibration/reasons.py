@@ -17,6 +17,8 @@ class Reason(StrEnum):
     DIFFERENT_PEOPLE = "different_people"
 
 
+REFUSALS = (Reason.SEVERAL_TALKERS, Reason.DIFFERENT_PEOPLE)  # a job marks such trials, where `enroll` raises
+
 ADVICE = {
     Reason.NO_SPEECH: "a side holds no speech; check its channel, its segments and its level",
     Reason.SHARED_AUDIO: "the test is a copy of enrolled audio; compare different recordings",

@@ -8,7 +8,7 @@ import numpy as np
 
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.reasons import Reason
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 
 Option = TypeVar("Option")
 Person = np.ndarray  # the numbers of one or more voices of a recording
@@ -16,7 +16,7 @@ Person = np.ndarray  # the numbers of one or more voices of a recording
 _DOMINANCE = 1.4  # times the next talker's share
 _ALIKE = -0.5  # the llr above which two talkers of one recording may be one person
 _SURELY_OTHER, _OTHER_WITH_PITCH = -3.5, -1.0  # llrs
-_PITCH_APART = 0.4  # in its logarithm; one voice seldom moves so far between recordings
+_PITCH_APART = 0.3  # in its logarithm; one voice seldom moves so far between recordings
 _ANCHORS = 3  # recordings that all others are compared with, so that the work grows linearly
 
 

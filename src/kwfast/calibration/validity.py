@@ -14,7 +14,7 @@ import numpy as np
 from kwfast.calibration.key import Key
 from kwfast.calibration.quality_measures import shared_mismatch
 from kwfast.calibration.reasons import Reason
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 from kwfast.store import schema
 
 # What counts as speech, unless calibration's own sides go further, as single words and children's voices do.

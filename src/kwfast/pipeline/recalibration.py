@@ -31,9 +31,10 @@ from kwfast.pipeline.training import describe_calibration, session_cautions
 from kwfast.pipeline.trial_lists import TrialList, key_of
 from kwfast.pipeline.wccn_training import adapted_scorers, adapts
 from kwfast.recipes.settings import Augmentation
+from kwfast.scoring.raw import RawScores
 from kwfast.scoring.side_information import values_seen
 from kwfast.scoring.systems import Systems
-from kwfast.scoring.trials import RawScores, in_order
+from kwfast.scoring.trials import in_order
 from kwfast.store.ownership import check_replaceable
 from kwfast.store.ragged import join, take
 from kwfast.store.schema import MODEL_FILE

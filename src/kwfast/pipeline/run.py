@@ -24,7 +24,7 @@ from kwfast.pipeline.talker_choices import with_chosen_talkers
 from kwfast.pipeline.training import Prepared, prepare, train_model
 from kwfast.pipeline.trial_lists import TrialList, key_of
 from kwfast.recipes.files import Parts, RecipeLike, for_condition, load_recipe, recipe_parts
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 from kwfast.store.ownership import check_replaceable
 from kwfast.store.ragged import take
 from kwfast.store.schema import MODEL_FILE
@@ -98,7 +98,7 @@ def _score_conditions(
     job, key = prepared.store.job, key_of(prepared.lists)
     done = {name: number for number, name in enumerate(prepared.plan.protocols) if name[0] in conditions}
     wanted = [(name, each) for name in conditions for each in job.corpus.conditions[name] if (name, each) not in done]
-    raw = with_chosen_talkers(prepared.store, model, prepared.lists, raw) if done else raw
+    raw = with_chosen_talkers(prepared.store, model, prepared.lists, raw, uncalibrated=True) if done else raw
     fold = partial(model.calibration.out_of_fold, model.recipe, raw, key)
     with job.workers.meanwhile(fold if done else lambda: None) as folding:
         sections = list(_score(prepared.store, model, wanted, columns))

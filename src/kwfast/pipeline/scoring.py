@@ -12,8 +12,9 @@ from kwfast.pipeline.sampling import Item
 from kwfast.pipeline.statistics_store import StatisticsStore, block_size
 from kwfast.pipeline.trial_lists import TrialList
 from kwfast.scoring.enrolment import Enrolments, enrolment_sides, grouped, trained
+from kwfast.scoring.raw import RawScores
 from kwfast.scoring.systems import Systems
-from kwfast.scoring.trials import RawScores, fair_trials, in_order
+from kwfast.scoring.trials import fair_trials, in_order
 from kwfast.store.ragged import join
 from kwfast.store.records import identity
 

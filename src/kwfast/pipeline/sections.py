@@ -10,7 +10,7 @@ from kwfast.corpus.corpus import Corpus, Protocol
 from kwfast.evaluation.breakdown import SPEAKER_COLUMNS
 from kwfast.evaluation.report import Section
 from kwfast.pipeline.trial_lists import TrialList
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 
 OUT_OF_FOLD = "llr_out_of_fold"
 OUT_OF_FOLD_NOTE = "The llr is out of fold: each trial is fused and calibrated without its speakers."

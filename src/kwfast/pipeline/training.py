@@ -29,7 +29,7 @@ from kwfast.pipeline.system_training import train_systems
 from kwfast.pipeline.trial_lists import TrialList, key_of
 from kwfast.recipes.files import Parts, RecipeLike, for_condition, load_recipe, recipe_parts
 from kwfast.recipes.settings import Recipe
-from kwfast.scoring.trials import RawScores
+from kwfast.scoring.raw import RawScores
 from kwfast.store.records import identity
 
 _MOST_SIDES = 5000  # that extractors are fitted on

@@ -10,35 +10,12 @@ from kwfast.extractors.statistics import Statistics
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.scoring.cohort import normalised
 from kwfast.scoring.enrolment import Enrolments, trained
+from kwfast.scoring.raw import RawScores
 from kwfast.scoring.shared_audio import shared_cuts
 from kwfast.scoring.side_information import other_language
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.trial_classes import trial_classes
 from kwfast.store.ragged import join, take
-
-
-@dataclass(frozen=True)
-class RawScores:
-    """The scores of a batch of trials, with all else that calibration needs."""
-
-    numbers: np.ndarray  # (T,) of the trials, among those that were asked for
-    scores: dict[str, np.ndarray]  # for each scorer (T, parts), NaN without evidence
-    test: dict[str, np.ndarray]  # for each quality measure (T,)
-    enrolled: dict[str, np.ndarray]  # as in `Enrolments.mean_quality`
-    mismatch: dict[str, np.ndarray]  # for each channel profile (T, 2), as in `DomainMismatch.shared`
-    classes: dict[str, np.ndarray]  # for each fusion that has classes (T,)
-    shared_seconds: np.ndarray  # of the test's speech that were left out, being also in the enrolment
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    @property
-    def enrolled_seconds(self) -> np.ndarray:
-        return np.nan_to_num(self.enrolled["seconds"]) * self.enrolled["sides"]
-
-    @property
-    def telephone(self) -> np.ndarray:
-        return (self.test["tel"] == 1) & (self.enrolled["tel"] == 1)
 
 
 @dataclass(frozen=True)
@@ -90,6 +67,7 @@ class Trials:
             raw.scores[name] = scorer.by_channel(scores, raw.telephone).astype(np.float32)
             if scorer.system.english_only:
                 raw.scores[name][~english] = np.nan
+        raw.test["likeness"] = systems.likeness(raw) if self.tries > 1 else np.zeros(len(raw))
         return raw
 
 
@@ -155,9 +133,6 @@ def in_order(batches: Iterable[RawScores]) -> RawScores:
 
 
 def likest(raw: RawScores) -> np.ndarray:
-    """For each trial number in turn, the row with the highest mean score."""
-    if (raw.test["tries"] == 1).all():
-        return np.argsort(raw.numbers)
-    means = np.ma.stack([np.ma.masked_invalid(scores).mean(axis=1) for scores in raw.scores.values()]).mean(axis=0)
-    order = np.lexsort([-means.filled(-np.inf), raw.numbers])
+    """For each trial number in turn, the row of the likest talker."""
+    order = np.lexsort([-raw.test["likeness"], raw.numbers])
     return order[np.unique(raw.numbers[order], return_index=True)[1]]
