@@ -14,7 +14,7 @@ from kwfast.calibration.quality_measures import damage_cues
 from kwfast.scoring.raw import RawScores
 from kwfast.store import schema
 
-_PRIOR_LOG_ODDS = 2.0  # of damage: missing it lets strangers in, and a false alarm costs little
+_PRIOR_LOG_ODDS = 1.0  # of damage: missing it lets strangers in, and a false alarm costs little
 _PENALTY = 1e-3
 
 

@@ -118,8 +118,11 @@ class ValidityRange:
         return np.max([np.zeros((len(raw), 2)), *ratios], axis=0).T
 
     def _risks(self, raw: RawScores) -> np.ndarray:
-        mismatch, past_furthest = self._mismatch(raw)
-        return np.interp(mismatch, self.mismatches, self.risks) * np.maximum(past_furthest, 1) ** 2
+        """Damage like training's has been corrected for, so however large, it keeps the risk of a small mismatch."""
+        mismatch, unfamiliarity = self._mismatch(raw)
+        risks = np.interp(mismatch, self.mismatches, self.risks)
+        least = np.minimum(risks, self.risks[1])
+        return (least + (risks - least) * np.minimum(unfamiliarity, 1)) * np.maximum(unfamiliarity, 1) ** 2
 
     def _side_reasons(self, raw: RawScores) -> np.ndarray:
         reasons = np.full(len(raw), None)
