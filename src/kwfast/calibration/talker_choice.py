@@ -17,6 +17,7 @@ _DOMINANCE = 1.4  # times the next talker's share
 _ALIKE = -0.5  # the llr above which two talkers of one recording may be one person
 _SURELY_OTHER, _OTHER_WITH_PITCH = -3.5, -1.0  # llrs
 _PITCH_APART = 0.3  # in its logarithm; one voice seldom moves so far between recordings
+_FEWEST_SECONDS = 2.0  # of speech on each side; a word or two can score low against its own speaker
 _ANCHORS = 3  # recordings that all others are compared with, so that the work grows linearly
 
 
@@ -37,9 +38,8 @@ class Verdicts:
     def of(cls, calibration: Calibration, raw: RawScores) -> Self:
         """Supervector scores level off among strangers, even between a man and a woman, so pitch may decide."""
         answers, apart = calibration.answers(raw), abs(raw.enrolled["log pitch"] - raw.test["log pitch"]) > _PITCH_APART
-        return cls(
-            answers.llr, (answers.limited < 0) | (answers.llr < np.where(apart, _OTHER_WITH_PITCH, _SURELY_OTHER))
-        )
+        low = (answers.limited < 0) | (answers.llr < np.where(apart, _OTHER_WITH_PITCH, _SURELY_OTHER))
+        return cls(answers.llr, low & (np.minimum(raw.enrolled_seconds, raw.test["seconds"]) >= _FEWEST_SECONDS))
 
 
 @dataclass(frozen=True)
