@@ -59,7 +59,8 @@ def test_supervector_systems_are_left_out_beside_good_embeddings(simulated_corpu
     entries = read_corpus(simulated_corpus).entries
     np.savez(tmp_path / "good.npz", **{id: simulated(e.speaker) + 0.1 * simulated(id) for id, e in entries.items()})
     recipe = {"extends": "neural", "units": {"encoder": {"kind": "external", "file": str(tmp_path / "good.npz")}}}
-    kwfast.run(simulated_corpus, tmp_path / "run", recipe)
+    metrics = kwfast.run(simulated_corpus, tmp_path / "run", recipe)
+    assert list(metrics["conditions"]["short"]["eval"]["systems"]) == EMBEDDINGS
     model = kwfast.load(tmp_path / "run/model.h5")
     assert (list(model.recipe.systems), list(model.extractors)) == (EMBEDDINGS, ["encoder"])
     assert "hmm_supervector, gmm_supervector" in model.description["Systems left out"]

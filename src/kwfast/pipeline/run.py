@@ -65,7 +65,9 @@ def run(
             for name, own in recipes.items():
                 prepared[name].store.ensure(items_of(evaluated))
                 served = [name] if name else [each for each in conditions if each not in recipes]
-                sections += _score_conditions(prepared[name], models[name], raw[name], served, tuple(own.systems))
+                kept = models[name].recipe.systems
+                columns = tuple(each for each, system in own.systems.items() if each in kept or not system.optional)
+                sections += _score_conditions(prepared[name], models[name], raw[name], served, columns)
 
         with job.workers.meanwhile(lambda: list(map(Model.save, models.values(), paths.values()))):
             metrics = outputs.write(models[""], sections, keywords.result(), list(loaded.conditions))
