@@ -79,7 +79,7 @@ def test_calibrate_adapts_it_and_a_watch_list_follows_without_its_files(pretrain
     listed.enroll_many({own[0].speaker: spoken(own[:3]) for own in phrases[-3:]})
     name, test = phrases[-1][0].speaker, spoken(phrases[-1][3:6])
     before, answer = listed.verify(name, test), kwfast.WatchList(tmp_path / "list.h5").identify(test)
-    assert (answer.name, answer.candidates[0].llr) == (name, pytest.approx(before.llr, abs=1e-4))
+    assert answer.candidates[0] == (name, pytest.approx(before.llr, abs=1e-4))
 
     kwfast.calibrate(pretrained, kwfast.Corpus(entry for own in phrases[-23:-3] for entry in own[:3]), tmp_path / "own")
     adapted = kwfast.load(tmp_path / "own/model.h5")
