@@ -19,8 +19,9 @@ BOTH = ("hmm_supervector", "gmm_supervector")
 ABLATIONS = {
     "without warped background speakers": {"background": {"warps": []}},
     "without the frequent words' own HMMs": {"units": {"words": {"keyword_count": 0}}},
-    "without pitch": {"frontends": {"pitch": {"pitch": False}}},
-    "without the linear front end": {"units": {"frames": {"frontends": ["bent"]}}},
+    "without pitch": {"frontends": {"pitch": {"pitch": False}, "floored_pitch": {"pitch": False}}},
+    "without the linear front end": {"units": {"frames": {"frontends": ["floored_bent"]}}},
+    "without damaged copies": {"augmentation": {"copies": 0}},
     "without NAP": {"systems": {name: {"nap": "none"} for name in BOTH}},
     "without T-norm": {"systems": {name: {"norm": "none"} for name in BOTH}},
     "cosine in place of the SVM": {"systems": {name: {"scorer": "cosine"} for name in BOTH}},
@@ -37,7 +38,7 @@ def show(figure, label, found, at_most):
     figure(f"{label}: EER (95% interval {low:.1f} to {high:.1f})", 100 * found["eer"], "%", at_most=at_most)
 
 
-@pytest.mark.parametrize(("condition", "on_dev", "on_eval"), [("short", 7, 5), ("multi", 5.5, 3.8)])
+@pytest.mark.parametrize(("condition", "on_dev", "on_eval"), [("short", 7, 3.5), ("multi", 5.5, 2.5)])
 def test_the_default_recipe(figure, libri_run, condition, on_dev, on_eval):
     found = conditions_of(libri_run[0])[condition]
     show(figure, f"`{condition}` dev, out of fold", found["dev"]["llr_out_of_fold"], on_dev)
@@ -49,10 +50,13 @@ def test_the_default_recipe(figure, libri_run, condition, on_dev, on_eval):
     )
 
 
-def test_short_phrases(figure, shared, tmp_path):
-    found = kwfast.run(shared / "an4-phrases", tmp_path)["conditions"]["phrase"]
-    show(figure, "an4-phrases dev, out of fold", found["dev"]["llr_out_of_fold"], None)
-    show(figure, "an4-phrases eval", found["eval"]["llr"], 7.5)
+@pytest.mark.parametrize(("corpus", "on_eval"), [("an4-phrases", 4.8), ("ocean-phrases", 2.2)])
+def test_short_phrases(figure, shared, tmp_path, corpus, on_eval):
+    found = kwfast.run(shared / corpus, tmp_path)["conditions"]["phrase"]
+    show(figure, f"{corpus} dev, out of fold", found["dev"]["llr_out_of_fold"], None)
+    llr = found["eval"]["llr"]
+    figure(f"{corpus} eval: Cllr (minCllr {llr['min_cllr']:.3f})", llr["cllr"], "bits", at_most=llr["min_cllr"] + 0.05)
+    show(figure, f"{corpus} eval", llr, on_eval)
 
 
 def test_the_linear_front_end_on_wideband_phrases(figure, shared, tmp_path):

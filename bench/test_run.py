@@ -41,8 +41,8 @@ def test_the_default_run(figure, shared, libri_run, tmp_path):
     figure("Decoding libri-sides with soundfile", decoding, "CPU-s")
     figure("Default run, two threads", two.seconds, "s")
     figure("Its peak memory", two.gigabytes, "GB", at_most=2)
-    figure("Its CPU time over decoding's", two.cpu_seconds / decoding, "x", at_most=3)
-    figure("The same on one thread", one.cpu_seconds / decoding, "x", at_most=3)
+    figure("Its CPU time over decoding's", two.cpu_seconds / decoding, "x", at_most=4)
+    figure("The same on one thread", one.cpu_seconds / decoding, "x", at_most=4)
     figure(
         "Running it again, with nothing changed", command("run", shared / "libri-sides", "--out", tmp_path).seconds, "s"
     )

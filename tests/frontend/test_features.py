@@ -134,3 +134,14 @@ def test_threads_give_the_same_bits():
     with ThreadPoolExecutor(3) as threads:
         for frontend, frames in zip(VARIED * 3, threads.map(features, [SAMPLES] * 9, VARIED * 3), strict=True):
             np.testing.assert_array_equal(frames, features(SAMPLES, frontend))
+
+
+def test_a_floor_hides_what_lies_far_below_the_speech():
+    samples = talk(4)[0]
+    versions = [samples + size * samples.std() * noise(len(samples)) for size in (1e-5, 1e-3)]
+
+    def difference(frontend):
+        one, other = (analyse(Signal(each.astype(np.float32), RATE), [frontend], pitch=False) for each in versions)
+        return abs(one.frames(frontend, one.speech) - other.frames(frontend, one.speech)).mean()
+
+    assert difference(FrontEnd(floor=30)) < difference(FrontEnd()) / 10

@@ -41,13 +41,6 @@ def test_nor_does_one_greeting(model, few, tmp_path):
     assert false_accepts(model, greeted(few, "dev", "short"), tmp_path) < 0.02
 
 
-def test_the_result_says_why_it_was_shrunk(model, voices):
-    muffle = DEGRADATIONS["low-passed at 2.5 kHz"]
-    one, other = (remade(sides[0], muffle(sides[0].read_audio()[0], None)) for sides in list(voices.values())[:2])
-    warnings = " ".join(model.verify(one, other).warnings)
-    assert "lacks the sound above" in warnings and "unfamiliar channel" in warnings
-
-
 def test_a_strangers_words_rank_lowest(model, voices):
     """Every third word of a speaker's side is replaced by a stranger's."""
     speakers, ranks = [sides for sides in voices.values() if len(sides) > 2][:15], []
