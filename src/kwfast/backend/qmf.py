@@ -8,7 +8,7 @@ from kwfast.backend.logistic import fit_logistic
 from kwfast.store import schema
 
 # Precisions, for each speaker, of the priors that the slope is 1 and the offset 0 at any quality.
-_SLOPE_PRECISION, _OFFSET_PRECISION = 0.5, 0.005
+_SLOPE_PRECISION, _OFFSET_PRECISION = 0.5, 0.02
 
 
 @schema.stored(schema.QMF)
