@@ -91,7 +91,7 @@ def test_meetings(figure, shared, model, tmp_path):
     )
     named = found(listed.talkers(kwfast.Side(folder / "dev01.opus")))
     right = [each for each in speakers if truths["dev01"].argmax(named.label_timeline(each)) == each in named.labels()]
-    figure(f"{name}: speakers of dev00 named rightly in dev01", len(right), "", at_least=2 * (name == "pretrained"))
+    figure(f"{name}: speakers of dev00 named rightly in dev01", len(right), "", at_least={"pretrained": 2}.get(name))
 
 
 def verify(model, speaker, samples):
