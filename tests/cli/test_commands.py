@@ -69,7 +69,7 @@ def test_a_watch_list_from_enrolling_to_forgetting(command):
         ("run corpus --out corpus/sides.tsv/out", "cannot be written"),
         ("verify run/model.h5 missing.wav --enroll audio/eval00-0.wav", "missing.wav"),
         ("verify corpus/sides.tsv audio/eval00-1.wav --enroll audio/eval00-0.wav", "not a kwfast model"),
-        ("verify run/model.h5 audio/eval00-1.wav --enroll audio/eval00-0.wav --segments soon", "segments are seconds"),
+        ("verify run/model.h5 audio/eval00-1.wav --enroll audio/eval00-0.wav --segments soon", "segments are times"),
         ("verify run/model.h5 audio/eval00-1.wav --enroll audio/eval00-0.wav --info channel=B", "argument 'channel'"),
         ("train corpus --out corpus/sides.tsv", "would be lost"),
         ("tune corpus --out run/model.h5", "must end in .toml"),

@@ -46,7 +46,7 @@ def test_the_page_holds_every_plot_and_figure_and_nothing_from_outside(page):
 
 def test_users_text_stays_text(page):
     trials = simulated_trials().with_columns(pl.col("llr").alias(MARKUP), pl.col("gender").replace("f", MARKUP))
-    section = Section(MARKUP, MARKUP, trials, (MARKUP,), MARKUP)
+    section = Section(MARKUP, MARKUP, trials, (MARKUP,), [MARKUP])
     html = page(section, keywords=[KeywordRow(MARKUP, 1, 1)], facts={MARKUP: MARKUP})
     assert "<script" not in html
     assert html.count("&lt;script src=&#34;x&#34;&gt;&amp;{{ 7 * 7 }}") == 10

@@ -79,7 +79,8 @@ def test_a_changed_file_alone_is_decoded_again_and_nothing_stale_is_used(
     soundfile.write(path, samples[::-1], rate)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     kwfast.run(corpus, earlier, QUICK)
-    assert decoded == [side]
+    # New HMMs must measure the damaged copies of the dev sides again, and the cache does not keep those.
+    assert [name for name in decoded if not (side.startswith("background") and name.startswith("dev"))] == [side]
     kwfast.run(corpus, tmp_path / "fresh", QUICK)
     assert_same_scores(tmp_path / "fresh", earlier)
 
