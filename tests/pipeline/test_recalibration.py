@@ -34,7 +34,7 @@ def test_a_drifted_channel_is_trusted_again_after_recalibration(model, simulated
     before, now = (
         np.array([[each.verify(s, test).llr for test in tests] for s in speakers]) for each in (model, refitted)
     )
-    assert abs(before).max() < 0.5
+    assert np.mean(before == 0) > 0.9 and before.max() < 0.5
     assert np.trace(now) / 8 > 0.5 and now[~np.eye(8, dtype=bool)].mean() < -0.5
 
 

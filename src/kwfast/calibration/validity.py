@@ -88,7 +88,7 @@ class ValidityRange:
 
     def ceilings(self, raw: RawScores) -> np.ndarray:
         """(T,) the highest llr that each trial can support."""
-        return -np.log(np.clip(self._risks(raw), 1e-30, 1))
+        return np.log(1 / np.clip(self._risks(raw), 1e-30, 1))
 
     def reasons(self, raw: RawScores) -> np.ndarray:
         """(T,) objects: why each trial has no evidence, or None."""
