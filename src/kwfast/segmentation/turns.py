@@ -50,12 +50,11 @@ class Turns:
         return abs(self.labels) == (self.chosen or MAIN) if self.count else np.ones(len(self.labels), bool)
 
     def measures(self) -> dict[str, float]:
-        held, chosen = _held(self.labels), self.chosen or MAIN
-        return {
-            "talkers": self.count,
-            "talker": chosen,
-            "share": held[chosen] / held.sum() if self.count > 1 else 1,
-        }
+        chosen, share = self.chosen or MAIN, 1.0
+        if (count := self.count) > 1:
+            held = _held(self.labels)
+            share = held[chosen] / held.sum()
+        return {"talkers": count, "talker": chosen, "share": share}
 
     def talkers(self, start: float = 0.0) -> list[Talker]:
         found = []
