@@ -4,16 +4,17 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from kwfast.corpus.digests import content_digest, joint_digest
 from kwfast.corpus.information import check_not_misspelt, normalise_information
+from kwfast.corpus.side_audio import SideAudio, check_rate_is_named, held_audio
 from kwfast.corpus.spans import checked_spans, common_spans, covers, turns
 from kwfast.corpus.words import Words, select_words, talkers_words
 from kwfast.errors import InputError
-from kwfast.formats.audio import AudioHeader, channel_index, checked_samples, excerpt, read_audio, read_header
+from kwfast.formats.audio import channel_index, excerpt
 from kwfast.formats.features import FRAME_RATE, finite_features, open_features
 from kwfast.formats.rttm import read_rttm
 from kwfast.formats.slf import Lattice, read_slf
@@ -31,8 +32,9 @@ class Side:
 
     Parameters
     ----------
-    audio : a path, a file's bytes, or an array of shape (samples,) or (samples, channels) with its `rate`.
-    channel : A or B, or a number from 1. A recording with several channels needs it.
+    audio : a path, an open file, a file's bytes, or an array of (samples,), (1, samples) or (samples, channels) with
+        its `rate`.
+    channel : A or B, or a number from 1. A recording whose channels differ needs it.
     words : a CTM, TextGrid, Whisper JSON or MLF file, or a list of `(word, start, end)`.
     segments : the `(start, end)` stretches to keep, or an RTTM file with the `talker`'s turns.
     features : an HTK or .npy file, or a (frames, dimensions) array, at 100 frames a second.
@@ -50,7 +52,7 @@ class Side:
 
     def __init__(
         self,
-        audio: PathLike | bytes | np.ndarray | Callable[[], Any] | None = None,
+        audio: PathLike | BinaryIO | bytes | np.ndarray | Callable[[], Any] | None = None,
         *,
         rate: int | None = None,
         channel: str | int | None = None,
@@ -65,6 +67,7 @@ class Side:
     ) -> None:
         if audio is None and features is None:
             raise InputError("a side needs audio or features")
+        check_rate_is_named(information)
         given = zip(INPUTS, (audio, features, words, lattice), strict=True)
         self._inputs = {kind: _held(kind, value) for kind, value in given if value is not None}
         self.rate = rate
@@ -129,27 +132,18 @@ class Side:
         return int(self.talker) if self.talker and self.talker.isdecimal() and self._talkers_words() is None else None
 
     def sample_rate(self) -> int:
-        """The audio's rate, from its header."""
-        return int(self.rate) if self.rate and callable(self._inputs.get("audio")) else self._header().rate
+        """The rate at which the audio was saved."""
+        return int(self.rate) if self.rate and callable(self._inputs.get("audio")) else self._audio().sample_rate()
 
     def duration(self) -> float:
-        """The side's seconds, from headers. Raises if the recording lacks the channel or the excerpt."""
+        """The side's seconds, from headers where they tell. Raises if the recording lacks the channel or the excerpt."""
         if not self.has_audio:
             return len(self.open_features()) / FRAME_RATE
-        header = self._header()
-        first, last = header.excerpt(self.channel, self.start, self.end, self.path or self.name)
-        return (last - first) / header.rate
+        return self._audio().duration(self.channel, self.start, self.end)
 
     def read_audio(self) -> tuple[np.ndarray, int]:
         """Mono float32 samples, and their rate."""
-        audio, header = self._audio()
-        if header is None:
-            return read_audio(audio, self.channel, self.start, self.end)
-        first, last = header.excerpt(self.channel, self.start, self.end, self.name)
-        samples = checked_samples(audio[first:last, self.channel or 0], self.name).astype(np.float32)
-        if audio.dtype.kind == "i" and audio.dtype.itemsize <= 4:
-            samples /= 2 ** (8 * audio.dtype.itemsize - 1)
-        return samples, header.rate
+        return self._audio().read(self.channel, self.start, self.end)
 
     def open_features(self) -> np.ndarray:
         """The side's frames, with their shape checked but not their values."""
@@ -231,7 +225,7 @@ class Side:
         return transcript
 
     def has_other_channels(self) -> bool:
-        return self._header().channels > 1 if self.has_audio else self.channel is not None
+        return self._audio().has_several_channels() if self.has_audio else self.channel is not None
 
     def with_words(self, words: Transcript) -> "Side":
         side = object.__new__(Side)
@@ -290,25 +284,8 @@ class Side:
         value = self._inputs[kind]
         return _held(kind, value()) if callable(value) else value
 
-    def _audio(self) -> tuple[Any, AudioHeader | None]:
-        """A path or bytes; or (samples, channels) with a header made for them."""
-        audio = self._input("audio")
-        if isinstance(audio, Path | bytes):
-            return audio, None
-        samples, rate = audio if isinstance(audio, tuple) else (audio, self.rate)
-        if not isinstance(rate, int | float | np.number) or not math.isfinite(rate) or rate != int(rate):
-            raise InputError(
-                f"audio given as an array needs its rate, a whole number of samples a second, not {rate!r}"
-            )
-        if samples.dtype.kind not in "fi" or samples.ndim not in (1, 2) or samples.shape[1:] > samples.shape[:1]:
-            found = f"{samples.dtype} of shape {samples.shape}"
-            raise InputError(f"audio must be floats or signed integers, (samples,) or (samples, channels), not {found}")
-        samples = samples[:, None] if samples.ndim == 1 else samples
-        return samples, AudioHeader(int(rate), *samples.shape)
-
-    def _header(self) -> AudioHeader:
-        audio, header = self._audio()
-        return header or read_header(audio)
+    def _audio(self) -> SideAudio:
+        return SideAudio(self._input("audio"), self.rate, self.name)
 
     def _digest(self, kind: str) -> object:
         if kind not in self._inputs:
@@ -331,10 +308,8 @@ def _held(kind: str, value: Any) -> Any:
         return value
     if kind == "words":
         return value.as_transcript() if isinstance(value, Words) else Transcript.of(value)
-    if kind == "audio" and isinstance(value, bytes | bytearray | memoryview):
-        return bytes(value)
-    if kind == "audio" and isinstance(value, tuple) and len(value) == 2 and np.ndim(value[0]):
-        return _held(kind, value[0]), value[1]
+    if kind == "audio":
+        return held_audio(value)
     try:
         array = np.asarray(value)
     except ValueError:

@@ -18,7 +18,30 @@ from kwfast.errors import InputError
 from kwfast.formats.sphere import read_sphere_header, unpack_shorten, unpacking_command
 from kwfast.formats.text import PathLike, file_status, file_version
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".opus", ".ogg", ".oga", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64")
+AUDIO_SUFFIXES = (
+    *(
+        ".wav",
+        ".flac",
+        ".sph",
+        ".opus",
+        ".ogg",
+        ".oga",
+        ".mp3",
+        ".mp2",
+        ".aif",
+        ".aiff",
+        ".aifc",
+        ".au",
+        ".snd",
+        ".caf",
+    ),
+    *(".w64", ".rf64", ".bwf", ".wave", ".nist", ".wv1", ".wv2", ".shn", ".spx", ".wv", ".ape", ".ac3", ".dss"),
+    *(".m4a", ".m4b", ".aac", ".amr", ".awb", ".3ga", ".wma", ".weba", ".mka"),
+    *(".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".3g2", ".webm", ".mkv", ".avi", ".wmv", ".asf", ".flv", ".ogv"),
+    *(".mpg", ".mpeg", ".mts", ".m2ts"),
+    *(".ulaw", ".ul", ".mulaw", ".pcmu", ".alaw", ".al", ".pcma", ".gsm", ".sln", ".slin", ".sln16", ".sln48"),
+    *(".g722", ".g723", ".g729"),
+)
 MIN_RATE, MAX_RATE = 1000, 384_000
 MAX_SECONDS = 6 * 3600  # of one side; an excerpt may come from a longer file
 MAX_SAMPLES = 2**29  # likewise, over all channels

@@ -1,0 +1,80 @@
+"""A side's audio in each form that it may be given in: a path, an open file, a file's bytes, or an array."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kwfast.errors import InputError
+from kwfast.formats.audio import AudioHeader, checked_samples, read_audio, read_header
+
+_RATE_ELSEWHERE = {"sr", "fs", "samplerate", "samplingrate", "framerate"}  # what other libraries call it
+
+
+def check_rate_is_named(arguments: Iterable[str]) -> None:
+    """Any keyword is side information, so another library's name for the rate would otherwise be ignored."""
+    for name in arguments:
+        if name.lower().replace("_", "") in _RATE_ELSEWHERE:
+            raise InputError(f"a side has no argument {name!r}: give an array's sample rate as rate=")
+
+
+def held_audio(given: Any) -> bytes | np.ndarray | tuple[np.ndarray, Any]:
+    """Audio that is not a path or a function, in the form in which a side holds it."""
+    if isinstance(given, bytes | bytearray | memoryview):
+        return bytes(given)
+    if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]):
+        return _numbers(given[0]), given[1]
+    return _numbers(given)
+
+
+class SideAudio:
+    """What a side asks of its audio, whatever the form."""
+
+    def __init__(self, audio: Path | bytes | np.ndarray | tuple[np.ndarray, Any], rate: Any, name: str) -> None:
+        self._name = audio if isinstance(audio, Path) else name
+        if isinstance(audio, Path | bytes):
+            self._audio: Any = audio
+            self._header = None
+            return
+        samples, rate = audio if isinstance(audio, tuple) else (audio, rate)
+        if not isinstance(rate, int | float | np.number) or not math.isfinite(rate) or rate != int(rate):
+            raise InputError(
+                f"audio given as an array needs its rate, a whole number of samples a second, not {rate!r}"
+            )
+        if samples.dtype.kind not in "fi" or samples.ndim not in (1, 2) or samples.shape[1:] > samples.shape[:1]:
+            found = f"{samples.dtype} of shape {samples.shape}"
+            raise InputError(f"audio must be floats or signed integers, (samples,) or (samples, channels), not {found}")
+        self._audio = samples[:, None] if samples.ndim == 1 else samples
+        self._header = AudioHeader(int(rate), *self._audio.shape)
+
+    def sample_rate(self) -> int:
+        return (self._header or read_header(self._audio)).rate
+
+    def has_several_channels(self) -> bool:
+        return (self._header or read_header(self._audio)).channels > 1
+
+    def duration(self, channel: int | None, start: float, end: float | None) -> float:
+        header = self._header or read_header(self._audio)
+        first, last = header.excerpt(channel, start, end, self._name)
+        return (last - first) / header.rate
+
+    def read(self, channel: int | None, start: float, end: float | None) -> tuple[np.ndarray, int]:
+        if self._header is None:
+            return read_audio(self._audio, channel, start, end)
+        first, last = self._header.excerpt(channel, start, end, self._name)
+        samples = checked_samples(self._audio[first:last, channel or 0], self._name).astype(np.float32)
+        if self._audio.dtype.kind == "i" and self._audio.dtype.itemsize <= 4:
+            samples /= 2 ** (8 * self._audio.dtype.itemsize - 1)
+        return samples, self._header.rate
+
+
+def _numbers(given: Any) -> np.ndarray:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"a side's audio cannot be given as {type(given).__name__}")
+    return array
