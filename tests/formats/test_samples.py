@@ -12,9 +12,9 @@ from kwfast.formats.ctm import read_ctm
 from kwfast.formats.htk import read_htk
 from kwfast.formats.kaldi import read_list, read_wav_scp
 from kwfast.formats.mlf import read_mlf
+from kwfast.formats.recognisers import read_json
 from kwfast.formats.textgrid import read_textgrid
 from kwfast.formats.trials import read_trials
-from kwfast.formats.whisper import read_whisper
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_a_utf16_textgrid_keeps_its_letters(samples, saved):
 
 
 def test_whisperx_words_are_not_taken_twice(samples):
-    found = read_whisper(samples / "whisper_json/whisperx_aligned.json")
+    found = read_json(samples / "whisper_json/whisperx_aligned.json")
     assert " ".join(found.text) == "This is a test audio file of about phone line quality in English."
     assert rows(found)[-1] == ("English.", 9.958, 10.199)
 

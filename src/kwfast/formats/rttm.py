@@ -1,37 +1,47 @@
-"""NIST's RTTM: who speaks when."""
+"""NIST's RTTM: who speaks when, and sometimes what they say."""
 
 import math
 from collections.abc import Iterable
 
-import numpy as np
-
 from kwfast.errors import InputError
-from kwfast.formats.text import PathLike, read_text
-from kwfast.formats.transcript import Transcript, Transcripts, recording_name
+from kwfast.formats.text import PathLike
+from kwfast.formats.transcript import (
+    MAX_TRANSCRIPT_BYTES,
+    Transcript,
+    Transcripts,
+    channel_label,
+    read_limited,
+    recording_name,
+    talker_name,
+)
 
-_MOST_BYTES = 2**26
+MAX_LINES = 1_000_000
+TURNS, WORDS = "SPEAKER", "LEXEME"  # types of line
 
 
-def read_rttm(path: PathLike) -> Transcripts:
-    """Each turn as a word without text. Lines of other types than SPEAKER are passed over."""
-    turns: dict[tuple[str, str], list[tuple[float, float, str]]] = {}
-    for number, line in enumerate(read_text(path, limit=_MOST_BYTES).split("\n"), 1):
-        if (fields := line.split())[:1] != ["SPEAKER"]:
+def read_rttm(path: PathLike, kind: str = TURNS) -> Transcripts:
+    """The lines of one type. A turn is a word without text."""
+    found = Transcripts(path)
+    rows: dict[tuple[str, str], list[tuple[str, float, float, str]]] = {}
+    for number, line in enumerate(read_limited(path, MAX_TRANSCRIPT_BYTES, MAX_LINES).split("\n"), 1):
+        if not (fields := line.split(maxsplit=20)) or fields[0].upper() != kind:
             continue
         try:
-            start, length, talker = float(fields[3]), float(fields[4]), fields[7]
+            start, length = (float(time.replace(",", ".")) for time in fields[3:5])
+            # Some tools leave the spaces in a name, which then runs up to the two last fields.
+            talker = "_".join(fields[7:-2]) if len(fields) > 10 and fields[-2:] == ["<NA>", "<NA>"] else fields[7]
         except (IndexError, ValueError):
             start = length = math.nan
         if not (0 <= start < math.inf and 0 <= length < math.inf):
-            raise InputError("expected SPEAKER, file, channel, start, duration, <NA>, <NA> and a name", path, number)
-        turns.setdefault((fields[1], fields[2].lower()), []).append((start, start + length, talker))
-    if not turns:
-        raise InputError("has no SPEAKER lines", path)
-    found = Transcripts(path)
-    for (name, channel), rows in turns.items():
-        starts, ends, talkers = zip(*rows, strict=True)
-        texts = np.full(len(rows), "", object)
-        found.add(name, channel, Transcript(texts, np.array(starts), np.array(ends), np.array(talkers, object), path))
+            raise InputError(f"expected {kind}, file, channel, start, duration, <NA>, <NA> and a name", path, number)
+        row = (
+            ("", start, start + length, talker)
+            if kind == TURNS
+            else (fields[5], start, start + length, talker_name(talker))
+        )
+        rows.setdefault((found.key(fields[1]), channel_label(fields[2])), []).append(row)
+    for (name, channel), words in rows.items():
+        found.add(name, channel, Transcript.of(words, path))
     return found
 
 

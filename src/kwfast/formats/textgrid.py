@@ -2,51 +2,81 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kwfast.errors import InputError
-from kwfast.formats.text import PathLike, read_text
-from kwfast.formats.transcript import MAX_TRANSCRIPT_BYTES, Transcript
+from kwfast.formats.text import PathLike
+from kwfast.formats.transcript import MAX_TRANSCRIPT_BYTES, Transcript, are_phrases, read_limited
+
+MAX_LINES = 4_000_000
+MAX_INTERVALS = 1_000_000
 
 # Both forms are one sequence of strings and free-standing numbers; Praat ignores everything else.
-_VALUE = re.compile(r'"((?:[^"]++|"")*+)"|(?<![^\s=])([-+]?[0-9.][0-9.eE+-]*+)(?!\S)|!.*')
-_WORD_TIER = re.compile(r"(?:(.*) - )?(?:words?|ort(?:-mau)?)", re.IGNORECASE)
+_VALUE = re.compile(r'"((?:[^"]++|"")*+)"|(?<![^\s=])([-+]?[0-9.][0-9.,eE+-]*+)(?!\S)|!.*')
+_STRING, _NUMBER = 1, 2
+# As the Montreal Forced Aligner, WebMAUS and ELAN name them.
+_WORD_TIER = re.compile(r"(?:(.*) - )?(?:words?|ort(?:-mau)?)(?:@(.*))?", re.IGNORECASE)
+_PHONE_TIER = re.compile(r"(.* - )?(phon(e|eme)?s?|mau)(@.*)?", re.IGNORECASE)
+
+_Interval = tuple[str, str, str]  # its label, start and end, as written
 
 
 def read_textgrid(path: PathLike) -> Transcript:
-    """The tier `words`, or the tiers `SPEAKER - words` with those speakers as talkers."""
-    text = read_text(path, limit=MAX_TRANSCRIPT_BYTES)
-    matches = (match for match in _VALUE.finditer(text) if match.lastindex)
-    talkers: list[str] = []
-    words, names, read = [], [], set()
+    """The tiers `words`, `SPEAKER - words` or `words@SPEAKER`, with those speakers as talkers.
 
-    def take(kinds: str) -> Iterator[str]:
-        for kind in kinds:
-            match = next(matches, None)
-            if match is None or match.lastindex != (group := 1 if kind == "s" else 2):
-                line = text.count("\n", 0, match.start() if match else len(text)) + 1
-                wanted = "text in quotes" if kind == "s" else "a number"
-                raise InputError(f"is cut short or is not a TextGrid: {wanted} should come here", path, line)
-            yield match[group].replace('""', '"')
-
-    def count(value: str) -> int:
-        if not re.fullmatch("[0-9]{1,9}", value):
-            raise InputError(f"is not a TextGrid: {value!r} is no count", path)
-        return int(value)
-
-    *_, tiers = take("ssnnn")
-    for _ in range(count(tiers)):
-        kind, name, _start, _end, size = take("ssnnn")
-        entries = [tuple(take("nns" if kind == "IntervalTier" else "ns")) for _ in range(count(size))]
-        names.append(name)
-        if kind == "IntervalTier" and (tier := _WORD_TIER.fullmatch(name.strip())):
-            if (talker := tier[1] or "") in read:
+    Failing these, each tier that could hold words, with its name as the talker.
+    """
+    tiers = list(_interval_tiers(read_limited(path, MAX_TRANSCRIPT_BYTES, MAX_LINES), path))
+    chosen: dict[str, list[_Interval]] = {}
+    for name, intervals in tiers:
+        if tier := _WORD_TIER.fullmatch(name):
+            if (talker := tier[1] or tier[2] or "") in chosen:
                 raise InputError(f"has two tiers of words, the second {name!r}; name each `SPEAKER - words`", path)
-            read.add(talker)
-            words += [(label, start, end) for start, end, label in entries if label.strip()]
-            talkers += [talker] * (len(words) - len(talkers))
-    if next(matches, None):
-        raise InputError("holds more than its counts of tiers and intervals say", path)
-    if not read:
-        found = ", ".join(map(repr, names[:12]))
-        raise InputError(f"has no interval tier named `words` or `SPEAKER - words`, only {found}", path)
-    return Transcript.of(words, path, talkers)
+            chosen[talker] = intervals
+    must_be_named = not chosen and len(tiers) > 1
+    chosen = chosen or {
+        name: intervals
+        for name, intervals in tiers
+        if not _PHONE_TIER.fullmatch(name) and not are_phrases([label for label, _, _ in intervals])
+    }
+    if not chosen:
+        found = ", ".join(repr(name) for name, _ in tiers[:12]) or "points"
+        raise InputError(f"has no interval tier named `words` or with a word in each interval, only {found}", path)
+    words = Transcript.of(((*interval, talker) for talker in chosen for interval in chosen[talker]), path)
+    return replace(words, talkers_are_tiers=must_be_named)
+
+
+def _interval_tiers(text: str, path: PathLike) -> Iterator[tuple[str, list[_Interval]]]:
+    """Each tier's name and labelled intervals. There may be more than it says: some tools do not count blank ones."""
+    if text.count('"') > 2 * MAX_INTERVALS:
+        raise InputError(f"has more than the limit of {MAX_INTERVALS:,} intervals", path)
+    matches = (match for match in _VALUE.finditer(text) if match.lastindex)
+    ahead = next(matches, None)
+
+    def take(kind: int) -> str:
+        nonlocal ahead
+        if ahead is None or ahead.lastindex != kind:
+            line = text.count("\n", 0, ahead.start() if ahead else len(text)) + 1
+            wanted = "text in quotes" if kind == _STRING else "a number"
+            raise InputError(f"is cut short or is not a TextGrid: {wanted} should come here", path, line)
+        value, ahead = ahead[kind], next(matches, None)
+        return value.replace('""', '"') if kind == _STRING else value.replace(",", ".")
+
+    def heading() -> tuple[str, str, int]:
+        """Of the file or of a tier: its kind, its name and how many things it holds."""
+        kind, name, _start, _end, size = map(take, (_STRING, _STRING, _NUMBER, _NUMBER, _NUMBER))
+        if not re.fullmatch("[0-9]{1,9}", size):
+            raise InputError(f"is not a TextGrid: {size!r} is no count", path)
+        return kind, name.strip(), int(size)
+
+    *_, tiers_due = heading()
+    while tiers_due > 0 or ahead:
+        (kind, name, due), intervals = heading(), []
+        while ahead.lastindex == _NUMBER if ahead else due > 0:
+            start, end = take(_NUMBER), take(_NUMBER) if kind == "IntervalTier" else ""
+            if (label := take(_STRING)).strip():
+                intervals.append((label, start, end))
+            due -= 1
+        tiers_due -= 1
+        if kind == "IntervalTier":
+            yield name, intervals
