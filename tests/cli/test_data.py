@@ -10,7 +10,7 @@ import typer
 from typer.testing import CliRunner
 
 from kwfast.cli.data import check, prepare
-from kwfast.corpus.reading import read_corpus
+from kwfast.corpus.reading import read_corpus, read_left_out
 from kwfast.errors import InputError
 
 SPEAKERS = [f"{number:03d}" for number in range(8)]
@@ -28,11 +28,15 @@ def invoke(command):
     return CliRunner().invoke(app, command)
 
 
-def prepared(arguments="", source="source", out="corpus"):
+def prepared(arguments="", source="source", out="corpus", lost=()):
+    """The corpus, which must lack the `lost` names, or that many, and nothing else."""
     result = invoke(f"prepare {source} --out {out} {arguments}")
     if result.exception:
         raise result.exception
-    assert result.stdout.endswith("No problems.\n")
+    names = [Path(name).name for names in read_left_out(Path(out)).values() for name in names]
+    assert len(names) == lost if isinstance(lost, int) else sorted(names) == sorted(lost)
+    assert ("No problems" in result.output) == (not lost)
+    assert not lost or all(name in result.stdout for name in names[:10])
     return read_corpus(out)
 
 
@@ -56,7 +60,7 @@ def speaker_folders(root="source", speakers=SPEAKERS, takes=3):
 def trials(corpus):
     """Each trial's enrolled entries, tested entry and label."""
     for protocol in (protocol for protocols in corpus.conditions.values() for protocol in protocols.values()):
-        for model, side, label in protocol.trials.iter_rows():
+        for model, side, label in protocol.trials[:, :3].iter_rows():
             yield [corpus.entries[each] for each in protocol.enrolments[model]], corpus.entries[side], label
 
 
@@ -202,7 +206,8 @@ def test_nist_lists_with_a_key_are_shared_among_the_sets():
     nist_lists(SPEAKERS)
     key = (f"{model},te{other},b,{'non' * (model != other)}target,Y" for model, other in product(SPEAKERS, SPEAKERS))
     write("source/keys/short2-short3.key", ["model,segment,channel,type,flag", *key])
-    corpus = prepared()
+    corpus = prepared(lost=56)
+    assert corpus.conditions["short2-short3"]["eval"].trials["flag"].to_list() == ["Y"] * 4
     assert [len(names) for names in speakers(corpus).values()] == [4, 2, 2]
     found = [(enrolled.id, tested.id, label) for (enrolled,), tested, label in trials(corpus)]
     assert len(found) == 8

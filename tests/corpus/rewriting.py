@@ -34,7 +34,7 @@ def rewritten(corpus, form, folder):
     columns = ["channel_type", "language", "session", *(["gender"] if form != "kaldi" else [])]
     rows = [[side["id"], *(side[name] for name in columns)] for side in sides]
     _write(folder / "information.csv", map(",".join, [["side", *columns], *rows]))
-    options = Options(information=folder / "information.csv", lexicon=corpus / "lexicon.txt")
+    options = Options(information=[folder / "information.csv"], lexicon=corpus / "lexicon.txt")
     prepare_corpus(source, folder / "corpus", options)
     return folder / "corpus"
 

@@ -27,8 +27,8 @@ def append(path, line):
 def test_every_problem_comes_at_once_and_leaving_out_its_side_cures_it(corpus):
     (corpus / "audio/background00-0.wav").unlink()
     (corpus / "audio/dev00-0.wav").write_bytes(b"not audio")
-    soundfile.write(corpus / "audio/dev01-0.wav", np.zeros((40000, 2)), 8000)
-    line = append(corpus / "words.ctm", "eval00-1 1 60 1 late")
+    soundfile.write(corpus / "audio/dev01-0.wav", np.tile([0, 0.1], (40000, 1)), 8000)
+    line = append(corpus / "words.ctm", "\n".join(["eval00-1 1 60 1 late"] * 50)) - 49
     found, problems = check_corpus(corpus)
     assert [(problem.side, problem.path.name, problem.line) for problem in problems] == [
         ("background00-0", "sides.tsv", 2),

@@ -12,7 +12,7 @@ def trials_of(corpus):
     found = {}
     for name, protocols in corpus.conditions.items():
         for set_name, protocol in protocols.items():
-            models, rows = enrolled_on(protocol), protocol.trials.iter_rows()
+            models, rows = enrolled_on(protocol), protocol.trials[:, :3].iter_rows()
             found[name, set_name] = {(models[model], original_id(side), label) for model, side, label in rows}
     return found
 

@@ -151,6 +151,7 @@ def test_a_flood_of_faults_is_counted(saved):
 
 
 IDS = st.text("ab07 ,;\t\n\"'=+@(#/é", min_size=1, max_size=6).map(str.strip).filter(bool)
+IDS = IDS.filter(lambda text: not {"\t", "\n"} <= {*text})  # with both, it reads as rows between stray quotes
 
 
 @given(st.lists(st.tuples(IDS, IDS, st.booleans()), min_size=1, max_size=5, unique_by=lambda row: row[:2]))

@@ -20,7 +20,10 @@ from kwfast.cli.recordings import (
     Segments,
     Talkers,
     WordFiles,
+    print_left_out,
+    recordings_in,
     sides_of,
+    speakers_in,
 )
 
 if TYPE_CHECKING:
@@ -67,10 +70,12 @@ def compare(
 
 def enroll(
     watch_list: WatchList,
-    name: Annotated[str | None, typer.Argument(help="The speaker's name.")] = None,
-    recordings: Annotated[list[Path] | None, typer.Argument(help="Their recordings.")] = None,
+    name: Annotated[str | None, typer.Argument(help="The speaker's name; or, alone, as --corpus.")] = None,
+    recordings: Annotated[list[Path] | None, typer.Argument(help="Their recordings, or a folder of them.")] = None,
     model: Annotated[Path | None, typer.Option(help="A new list's model, or `pretrained`. It is copied.")] = None,
-    corpus: Annotated[Path | None, typer.Option(help="Enrol every speaker of this corpus, in place of NAME.")] = None,
+    corpus: Annotated[
+        Path | None, typer.Option(help="Enrol everyone in this corpus or folder. A recording at its top is a speaker.")
+    ] = None,
     only: Annotated[str | None, typer.Option("--set", help="With --corpus: the speakers of this set alone.")] = None,
     add: Annotated[bool, typer.Option("--add", help="Add to the sides of a speaker who is listed.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the sides of a speaker who is listed.")] = False,
@@ -85,27 +90,44 @@ def enroll(
     """Enrol a speaker on a watch-list."""
     if add and replace:
         raise typer.BadParameter("choose one", param_hint="--add and --replace")
+    if name and not (recordings or corpus) and Path(name).is_dir():
+        corpus, name = Path(name), None
     if bool(corpus) == bool(name) or bool(name) != bool(recordings):
-        raise typer.BadParameter("give a NAME and their RECORDINGS, or else --corpus")
+        raise typer.BadParameter("give a NAME and their RECORDINGS, or else a folder or --corpus")
     if model is None and not watch_list.exists():
-        raise kwfast.InputError("does not exist; give --model to start a list", watch_list)
+        raise kwfast.InputError(
+            "does not exist; to start a list give --model, such as `--model pretrained`", watch_list
+        )
     parts, information = pairs(vectors, "--vectors"), pairs(info, "--info")
-    speakers: dict[str, list[kwfast.Side]] = {}
-    if name and recordings:
-        speakers[name] = sides_of(recordings, words, channel, talker, segments, information, named=bool(parts))
-    elif corpus:
-        from kwfast.corpus.checks import checked_corpus
-
-        for entry in checked_corpus(corpus)[0].select(only):
-            if parts:
-                entry.side.information = {**entry.side.information, "id": entry.id}
-            if entry.speaker:
-                speakers.setdefault(entry.speaker, []).append(entry.side)
-        if not speakers:
-            raise kwfast.InputError(f"has no speakers{f' in the set {only!r}' if only else ''}", corpus)
+    if corpus and (only or not corpus.is_dir() or (corpus / "sides.tsv").exists()):
+        if words or channel or talker or segments or info:
+            raise typer.BadParameter("a corpus gives its own words, channels, talkers, segments and information")
+        speakers = _corpus_speakers(corpus, only, named=bool(parts))
+    else:
+        files = speakers_in(corpus) if corpus else {str(name): recordings_in(recordings or [])}
+        paths = [path for own in files.values() for path in own]
+        sides = iter(sides_of(paths, words, channel, talker, segments, information, named=bool(parts)))
+        speakers = {speaker: [next(sides) for _ in own] for speaker, own in files.items()}
     listed = kwfast.WatchList(watch_list, kwfast.load(model, parts=parts) if model else None, parts=parts)
     listed.enroll_many(speakers, existing="add" if add else "replace" if replace else "refuse")
     echo(f"Enrolled {name or f'{len(speakers):,} speakers'}. {watch_list} lists {len(listed):,}.")
+
+
+def _corpus_speakers(corpus: Path, only: str | None, *, named: bool) -> "dict[str, list[kwfast.Side]]":
+    from kwfast.corpus.checks import checked_corpus
+
+    speakers: dict[str, list[kwfast.Side]] = {}
+    entries = checked_corpus(corpus)[0].select(only)
+    for entry in entries:
+        if named:
+            entry.side.information = {**entry.side.information, "id": entry.id}
+        if entry.speaker:
+            speakers.setdefault(entry.speaker, []).append(entry.side)
+    if not speakers:
+        raise kwfast.InputError(f"has no speakers{f' in the set {only!r}' if only else ''}", corpus)
+    if unknown := [entry.id for entry in entries if not entry.speaker]:
+        print_left_out({"sides with no speaker": unknown}, err=True)
+    return speakers
 
 
 def rebuild(
@@ -127,7 +149,8 @@ def verify(
     recording: Annotated[Path, typer.Argument(help="The recording in question.")],
     name: Annotated[str | None, typer.Option(help="The listed speaker to compare it with.")] = None,
     enroll: Annotated[
-        list[Path] | None, typer.Option(help="Or a recording of the known speaker. Repeatable.", metavar="FILE")
+        list[Path] | None,
+        typer.Option(help="Or a recording of the known speaker, or a folder. Repeatable.", metavar="FILE"),
     ] = None,
     words: WordFiles = None,
     enroll_words: EnrolledWords = None,
@@ -167,7 +190,13 @@ def verify(
         Thread(target=import_module, args=["scipy.linalg"]).start()  # enrolling needs it; the model loads meanwhile
         information = pairs(enroll_info, "--enroll-info")
         known = sides_of(
-            enroll or [], enroll_words, enroll_channel, enroll_talker, enroll_segments, information, named=bool(parts)
+            recordings_in(enroll or []),
+            enroll_words,
+            enroll_channel,
+            enroll_talker,
+            enroll_segments,
+            information,
+            named=bool(parts),
         )
         is_list = kind_of(source) == LIST_FILE
         model = kwfast.WatchList(source, parts=parts).model if is_list else kwfast.load(source, parts=parts)
@@ -239,7 +268,7 @@ def _print_evidence(result: "Result", all_words: bool) -> None:
 
 def identify(
     watch_list: WatchList,
-    recordings: Annotated[list[Path], typer.Argument(help="One or more recordings.")],
+    recordings: Annotated[list[Path], typer.Argument(help="Recordings, or folders of them.")],
     false_alarm_rate: Annotated[float, typer.Option(help="The share of unlisted callers who may be named.")] = 0.01,
     top: Annotated[int, typer.Option(min=1, help="How many candidates to show.")] = 5,
     words: WordFiles = None,
@@ -252,7 +281,7 @@ def identify(
     as_json: Json = False,
 ) -> None:
     """Rank a watch-list for each recording, and name the caller or say "none of them"."""
-    parts = pairs(vectors, "--vectors")
+    parts, recordings = pairs(vectors, "--vectors"), recordings_in(recordings)
     sides = sides_of(recordings, words, channel, talker, segments, pairs(info, "--info"), named=bool(parts))
     answers = kwfast.WatchList(watch_list, parts=parts).identify(sides, false_alarm_rate=false_alarm_rate, top=top)
     if as_json:

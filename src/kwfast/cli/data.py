@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kwfast.cli.printing import echo, print_table
+from kwfast.cli.recordings import print_left_out
 
 if TYPE_CHECKING:
     from kwfast.corpus.corpus import Corpus
@@ -20,7 +21,11 @@ class Protocol(StrEnum):
 
 def prepare(
     source: Annotated[
-        Path, typer.Argument(help="A folder for each speaker, a Kaldi directory, NIST lists, LibriSpeech or a corpus.")
+        Path,
+        typer.Argument(
+            help="A folder for each speaker, a Kaldi directory, NeMo's or lhotse's manifests, NIST lists, "
+            "Common Voice, LibriSpeech or a corpus."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The corpus folder to write. Recordings stay where they are.")],
     words: Annotated[
@@ -29,7 +34,8 @@ def prepare(
     ] = None,
     lexicon: Annotated[Path | None, typer.Option(help="Pronunciations: a word, then its phones.")] = None,
     information: Annotated[
-        Path | None, typer.Option(help="A table with a column `side` and any others of sides.tsv, to add or override.")
+        list[Path] | None,
+        typer.Option(help="A table by `side` or `speaker`, with columns of sides.tsv to add or override. Repeatable."),
     ] = None,
     trials: Annotated[Path | None, typer.Option(help="Trials for the eval set, such as VoxCeleb's list.")] = None,
     background: Annotated[
@@ -52,6 +58,7 @@ def prepare(
     """Make a corpus folder, with speaker-disjoint sets and trials where the source has none, and check it."""
     from kwfast.corpus.checks import check_corpus
     from kwfast.corpus.preparing import Options, prepare_corpus
+    from kwfast.corpus.reading import LEFT_OUT, read_left_out
 
     splits = tested_splits.replace(",", " ").split()
     if not splits or not all(split.isdecimal() for split in splits):
@@ -63,7 +70,7 @@ def prepare(
     options = Options(
         words=words,
         lexicon=lexicon,
-        information=information,
+        information=information or [],
         trials=trials,
         background=background,
         channel=channel,
@@ -74,10 +81,10 @@ def prepare(
     )
     for note in prepare_corpus(source, out, options):
         echo(note, err=True)
-    corpus, problems = check_corpus(out)
+    corpus, problems = check_corpus(out, left_out := read_left_out(out))
     if corpus:
         _print_summary(corpus)
-    _finish(problems)
+    _finish(problems, left_out, out / LEFT_OUT)
 
 
 def check(
@@ -89,19 +96,20 @@ def check(
 ) -> None:
     """List every problem of a corpus, and how often its keywords are said. No audio is decoded."""
     from kwfast.corpus.checks import check_corpus, keyword_coverage
+    from kwfast.corpus.reading import LEFT_OUT, read_left_out
 
     wanted = [each for each in (keywords or "").split(",") if each.strip()]
     if recipe:
         from kwfast.recipes.files import load_recipe
 
         wanted += [keyword for units in load_recipe(recipe).units.values() for keyword in units.keywords]
-    found, problems = check_corpus(corpus)
+    found, problems = check_corpus(corpus, left_out := read_left_out(corpus))
     if found:
         _print_summary(found)
         if coverage := keyword_coverage(found, wanted or None):
             rows = [[*each[:-1], round(each.seconds)] for each in coverage]
             _print_table(["keyword", "tokens", "in background", "sides", "seconds"], rows)
-    _finish(problems)
+    _finish(problems, left_out, corpus / LEFT_OUT)
 
 
 def _print_summary(corpus: "Corpus") -> None:
@@ -130,12 +138,17 @@ def _print_table(header: list[str], rows: list[list]) -> None:
     echo()
 
 
-def _finish(problems: "list[Problem]") -> None:
+def _finish(problems: "list[Problem]", left_out: dict[str, list[str]], record: Path) -> None:
     from kwfast.errors import InputError
 
+    print_left_out(left_out)
     for problem in problems:
         echo(str(problem))
     if problems:
         cure = "; `kwfast run --skip-bad` leaves those sides out" if all(each.side for each in problems) else ""
         raise InputError(f"the corpus has {len(problems):,} problem{'s' * (len(problems) > 1)}{cure}")
-    echo("No problems.")
+    if left_out:
+        whole_list = f" {record} names all that `prepare` left out." if record.exists() else ""
+        echo(f"The corpus can be used, without what is left out above.{whole_list}")
+    else:
+        echo("No problems.")

@@ -1,20 +1,22 @@
 """Sides from the command line. Each option is given once for all recordings, or once for each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
 import kwfast
+from kwfast.cli.printing import echo
 
 Value = TypeVar("Value")
 
 WordFiles = Annotated[
     list[Path] | None,
     typer.Option(
-        help="Word times: CTM, TextGrid, Whisper JSON or MLF.",
+        help="Word times: CTM, TextGrid, a recogniser's JSON or MLF.",
         metavar="FILE|none",
         show_default="a file beside the recording",
     ),
@@ -38,7 +40,38 @@ _SAME = "The same for the --enroll recordings: once for all, or once for each."
 EnrolledWords = Annotated[list[Path] | None, typer.Option(help=_SAME, metavar="FILE|none")]
 OfEnrolled = Annotated[list[str] | None, typer.Option(help=_SAME, metavar="TEXT")]
 
-_FEATURE_SUFFIXES = (".npy", ".htk", ".mfc", ".mfcc")
+
+def print_left_out(left_out: Mapping[str, list[str]], *, err: bool = False) -> None:
+    from kwfast.corpus.sources.draft import counted
+
+    for reason, names in left_out.items():
+        echo(f"Left out: {reason}: {counted(names)}", err=err)
+
+
+def speakers_in(folder: Path) -> dict[str, list[Path]]:
+    """The recordings below a folder, by their speakers' folders or else by their own names. Other files are named."""
+    from kwfast.corpus.sources.draft import files_under
+    from kwfast.corpus.sources.folders import read_speaker_folders
+    from kwfast.corpus.sources.word_files import word_files_beside
+
+    files, speakers = files_under(folder), dict[str, list[Path]]()
+    draft = read_speaker_folders(folder, files)
+    for row in draft.rows.values():
+        path = Path(row.get("audio") or row["features"])
+        speakers.setdefault(row.get("speaker") or row["side"], []).append(path)
+    draft.files = files
+    beside = word_files_beside(path for paths in speakers.values() for path in paths)
+    draft.account_for_files(path for paths in beside.values() for path in paths)
+    for note in draft.notes:
+        echo(note, err=True)
+    print_left_out(draft.left_out, err=True)
+    return speakers
+
+
+def recordings_in(paths: Sequence[Path]) -> list[Path]:
+    """With each folder's recordings in its place."""
+    groups = (sorted(chain(*speakers_in(path).values())) if path.is_dir() else [path] for path in paths)
+    return list(chain(*groups))
 
 
 def sides_of(
@@ -54,15 +87,17 @@ def sides_of(
     """A side that is `named` has its file's stem as its id, by which an external vector is looked up."""
     from kwfast.corpus.information import check_not_misspelt, normalise_information
     from kwfast.corpus.side import ARGUMENTS
+    from kwfast.corpus.sources.word_files import word_files_beside
+    from kwfast.formats.features import FEATURE_SUFFIXES
 
     check_not_misspelt(information, ARGUMENTS)
-    sides = []
+    sides, beside = [], {} if words else word_files_beside(recordings)
     for number, path in enumerate(recordings):
-        is_features, spans = path.suffix.lower() in _FEATURE_SUFFIXES, _own(segments, number, recordings, "segments")
+        is_features, spans = path.suffix.lower() in FEATURE_SUFFIXES, _own(segments, number, recordings, "segments")
         side = kwfast.Side(
             None if is_features else path,
             features=path if is_features else None,
-            words=_word_file(_own(words, number, recordings, "word times"), path),
+            words=_word_file(_own(words, number, recordings, "word times"), beside.get(path, []), path),
             channel=_own(channels, number, recordings, "channels"),
             talker=_own(talkers, number, recordings, "talkers"),
             segments=None if spans is None else _spans(spans),
@@ -78,14 +113,11 @@ def _own(values: list[Value] | None, number: int, recordings: Sequence[Path], wh
     return values[number % len(values)] if values else None
 
 
-def _word_file(given: Path | None, recording: Path) -> Path | None:
+def _word_file(given: Path | None, found: list[Path], recording: Path) -> Path | None:
     from kwfast.formats.word_times import read_word_times
 
     if given is not None:
         return None if str(given) == "none" else given
-    found = [
-        path for suffix in (".ctm", ".TextGrid", ".json", ".mlf") if (path := recording.with_suffix(suffix)).is_file()
-    ]
     if len(found) > 1:
         raise kwfast.InputError(f"has both {found[0].name} and {found[1].name} beside it; name one", recording)
     try:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import polars as pl
 
 from kwfast.corpus.corpus import SETS, Corpus, Entry, Protocol
-from kwfast.corpus.reading import SIDES, CorpusReader
+from kwfast.corpus.reading import SIDES, WORDS, CorpusReader
 from kwfast.corpus.recordings import recording_keys
-from kwfast.corpus.words import Words, normalise_word
+from kwfast.corpus.words import NOT_A_WORD, Words, normalise_word
 from kwfast.errors import InputError
 from kwfast.formats.problems import Problem, Report
 from kwfast.formats.tables import Table
@@ -21,10 +21,13 @@ from kwfast.formats.text import PathLike, file_status
 _MOST_SHOWN = 50  # problems in one error
 
 
-def check_corpus(corpus: PathLike | Corpus) -> tuple[Corpus | None, list[Problem]]:
+def check_corpus(
+    corpus: PathLike | Corpus, left_out: dict[str, list[str]] | None = None
+) -> tuple[Corpus | None, list[Problem]]:
     """The corpus, as far as it could be read, and its problems. No audio is decoded and no lazy side is loaded.
 
-    A problem that names a side goes away when `corpus.without` leaves that side out.
+    A problem that names a side goes away when `corpus.without` leaves that side out. Words that will go unused are
+    no problem; they are named in `left_out`, by reason.
     """
     problems: list[Problem] = []
     reader = None
@@ -40,7 +43,11 @@ def check_corpus(corpus: PathLike | Corpus) -> tuple[Corpus | None, list[Problem
         problems.append(Problem(f"side {entry.id!r}: {message}", path, line, entry.id if curable else None))
 
     entries = list(corpus.entries.values())
-    _check_sides(entries, report)
+    untimed = _check_sides(entries, report)
+    if left_out is not None:
+        found = {"sides with words whose times are missing or impossible": untimed}
+        found[f"recordings in {WORDS} that are no side's"] = reader.strangers if reader else []
+        left_out |= {reason: names for reason, names in found.items() if names and reason not in left_out}
     for entry, message in [*_speakers_in_two_sets(entries), *_recordings_in_two_sets(entries)]:
         report(entry, message, curable=False)
     for name, protocols in corpus.conditions.items():
@@ -65,8 +72,9 @@ def checked_corpus(source: PathLike | Corpus, *, skip_bad: bool = False) -> tupl
     return corpus, {problem.side: str(problem) for problem in problems if problem.side}
 
 
-def _check_sides(entries: list[Entry], report: Callable[[Entry, object], None]) -> None:
-    widths = {}
+def _check_sides(entries: list[Entry], report: Callable[[Entry, object], None]) -> list[str]:
+    """Returns the sides that lose words, each with how many."""
+    widths, untimed = {}, []
     for entry in entries:
         side = entry.side
         if entry.set == "dev" and not entry.speaker:
@@ -75,7 +83,9 @@ def _check_sides(entries: list[Entry], report: Callable[[Entry, object], None]) 
             continue
         try:
             duration = side.duration()
-            side.read_words(duration)
+            if (words := side.read_words(duration)) is not None and words.skipped and (written := side.transcript()):
+                lost = words.skipped - sum(normalise_word(word) == NOT_A_WORD for word in written.text)
+                untimed += [f"{entry.id} loses {lost:,}"] * (lost > 0)
             if side.has_features:
                 widths[entry.id] = side.open_features().shape[1]
             if side.lattice_path:
@@ -86,6 +96,7 @@ def _check_sides(entries: list[Entry], report: Callable[[Entry, object], None]) 
     for entry in entries:
         if widths.get(entry.id, usual) != usual:
             report(entry, f"its features have {widths[entry.id]} dimensions, and most sides' have {usual}")
+    return untimed
 
 
 def _speakers_in_two_sets(entries: list[Entry]) -> Iterator[tuple[Entry, str]]:

@@ -6,9 +6,12 @@ from numbers import Number
 
 from kwfast.errors import InputError
 
-_UNKNOWN = ("", "?", "-", "u", "unk", "unknown", "na", "n/a", "nan", "none")
+_UNKNOWN = ("", "?", "-", "u", "unk", "unknown", "na", "n/a", "nan", "none", "null", "do_not_wish_to_say")
 _SPELLINGS = {
-    "gender": {"female": "f", "woman": "f", "w": "f", "male": "m", "man": "m"},
+    "gender": {
+        **dict.fromkeys(["female", "woman", "w", "feminine", "female_feminine"], "f"),
+        **dict.fromkeys(["male", "man", "masculine", "male_masculine"], "m"),
+    },
     "channel_type": {"telephone": "tel", "phone": "tel", "phn": "tel", "microphone": "mic"},
     "language": {},
 }
@@ -36,6 +39,8 @@ def check_not_misspelt(information: Iterable[str], arguments: Iterable[str]) -> 
 def normalise_information(information: Mapping[str, object]) -> dict[str, str]:
     """Every value as text, with one spelling for gender, channel type and language. Unknown values are left out."""
     known = {}
+    if "sex" in information and not information.get("gender"):
+        information = {**information, "gender": information["sex"]}
     for name, value in information.items():
         if not isinstance(value, str | Number | None):
             raise InputError(f"a side has no argument {name!r}, and side information must be text or a number")

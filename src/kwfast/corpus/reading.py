@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,12 @@ from kwfast.errors import InputError
 from kwfast.formats.ctm import read_ctm
 from kwfast.formats.problems import Problem, Report, refuse
 from kwfast.formats.tables import Table, read_table
-from kwfast.formats.text import PathLike
+from kwfast.formats.text import MAX_LINES, PathLike, require_memory
+from kwfast.formats.transcript import Transcripts
 from kwfast.formats.trials import distinct_pairs, read_pairs, read_trial_table
 
 SIDES, WORDS, LEXICON, CONDITIONS = "sides.tsv", "words.ctm", "lexicon.txt", "conditions"
+LEFT_OUT = "left-out.tsv"  # what `prepare` could not take from its source
 
 _SIDE_OPTIONS = ("channel", "talker", "start", "end")
 _ENTRY_COLUMNS = ("side", "speaker", "set", "use")
@@ -36,6 +38,14 @@ def read_protocols(corpus: Path) -> Iterator[tuple[str, Protocol]]:
     for folder, set_name in protocol_places(corpus):
         enrolments, trials = _protocol_tables(*protocol_paths(folder, set_name), refuse)
         yield folder.name, Protocol(group_enrolments(enrolments.frame), trials.frame)
+
+
+def read_left_out(corpus: Path) -> dict[str, list[str]]:
+    """The names of what `prepare` could not take, by reason."""
+    if not (corpus / LEFT_OUT).exists():
+        return {}
+    frame = read_table(corpus / LEFT_OUT, ["name", "reason"]).frame.drop_nulls(["name", "reason"])
+    return dict(frame.group_by("reason", maintain_order=True).agg("name").iter_rows())
 
 
 def protocol_places(corpus: Path, report: Report = refuse) -> list[tuple[Path, str]]:
@@ -60,12 +70,20 @@ def group_enrolments(frame: pl.DataFrame) -> dict[str, tuple[str, ...]]:
 
 def read_side_table(path: PathLike, required: list[Any], report: Report = refuse) -> Table:
     """A table with a row for each side, and with `start` and `end` as numbers."""
-    table = read_table(path, required, verbatim=INPUTS, report=report)
-    table = table.reject(table.frame["side"].is_null(), "the side has no id")
+    return keyed_rows(read_table(path, required, verbatim=INPUTS, most_rows=MAX_LINES, report=report), "side")
+
+
+def keyed_rows(table: Table, key: str) -> Table:
+    """The rows of a table about sides or speakers, each with a `key` of its own."""
+    table = table.reject(table.frame[key].is_null(), f"the {key} has no id")
     for name in sorted({"start", "end"} & {*table.frame.columns}):
         table = table.with_numbers(name)
-    ids, first = table.frame["side"], table.first_lines("side")
-    return table.reject(first != table.lines, "the side {!r} is also on line {}", ids, first)
+    if "sex" in table.frame.columns:
+        table = table.with_columns(gender=pl.coalesce(name for name in ("gender", "sex") if name in table.frame))
+    ids, first = table.frame[key], table.first_lines(key)
+    table = table.reject(first != table.lines, f"the {key} {{!r}} is also on line {{}}", ids, first)
+    require_memory(len(table.frame) * (1000 + 100 * table.frame.width), table.path)  # for an object a row
+    return table
 
 
 def entry_from_row(row: Mapping[str, Any], folder: Path) -> Entry:
@@ -76,13 +94,21 @@ def entry_from_row(row: Mapping[str, Any], folder: Path) -> Entry:
     side_id, speaker, set_name, use = (cells.pop(name, "") for name in _ENTRY_COLUMNS)
     uses = re.findall(r"[^\s,;|+]+", use.lower())
     side = Side.from_source({**source, "information": cells})
-    return Entry(side_id, side, speaker, set_name.lower(), frozenset(USES if uses in ([], ["all"]) else uses))
+    return Entry(
+        side_id, side, " ".join(speaker.split()), set_name.lower(), frozenset(USES if uses in ([], ["all"]) else uses)
+    )
 
 
 def located(folder: Path, written: str) -> Path:
     """The file that a table in `folder` names, perhaps with the backslashes of Windows."""
     path = folder / written
     return folder / written.replace("\\", "/") if "\\" in written and not os.path.lexists(path) else path
+
+
+def strangers(transcripts: Transcripts, sides: Mapping[str, Side], aliases: Iterable[str] = ()) -> list[str]:
+    """The recordings in a file of word times that no side, and no side's file, is named as."""
+    files = [name for side in sides.values() if side.path for name in (side.path.stem, side.path.name)]
+    return sorted(transcripts.recordings.keys() - map(transcripts.key, [*sides, *files, *aliases]))
 
 
 def _protocol_tables(enroll_path: PathLike, trials_path: PathLike, report: Report) -> tuple[Table, Table]:
@@ -105,6 +131,7 @@ class CorpusReader:
     report: Report
     lines: dict[str, int] = field(default_factory=dict)  # of each side in sides.tsv
     tables: dict[tuple[str, str], tuple[Table, Table]] = field(default_factory=dict)  # by condition and set
+    strangers: list[str] = field(default_factory=list)  # unknown ids in words.ctm, while some side lacks words
 
     def read(self) -> Corpus:
         if not self.folder.is_dir() or not (self.folder / SIDES).exists():
@@ -137,7 +164,7 @@ class CorpusReader:
     def _with_words(self, entries: dict[str, Entry]) -> dict[str, Entry]:
         if not (self.folder / WORDS).exists():
             return entries
-        finder = WordFinder({entry.id: entry.side for entry in entries.values()})
+        finder = WordFinder(sides := {entry.id: entry.side for entry in entries.values()})
         try:
             transcripts = read_ctm(self.folder / WORDS, finder.exact, self.report)
         except InputError as error:
@@ -156,6 +183,8 @@ class CorpusReader:
             example = next(iter(transcripts.recordings))
             cause = f"names no side: its first field must be a side's id or an audio file's stem, and not {example!r}"
             self.report(Problem(cause, transcripts.path))
+        elif unmatched:
+            self.strangers = strangers(transcripts, sides)
         return entries
 
     def _conditions(self) -> dict[str, dict[str, Protocol]]:

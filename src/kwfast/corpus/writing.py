@@ -11,9 +11,10 @@ from typing import Any
 import polars as pl
 
 from kwfast.corpus.corpus import Protocol
-from kwfast.corpus.reading import CONDITIONS, LEXICON, SIDES, WORDS, protocol_paths, protocol_places
+from kwfast.corpus.information import normalise_information
+from kwfast.corpus.reading import CONDITIONS, LEFT_OUT, LEXICON, SIDES, WORDS, protocol_paths, protocol_places
 from kwfast.corpus.side import INPUTS
-from kwfast.errors import InputError
+from kwfast.errors import InputError, printable
 from kwfast.formats.ctm import ctm_lines
 from kwfast.formats.tables import write_table
 from kwfast.formats.text import read_text
@@ -31,8 +32,9 @@ def write_corpus(
     folder: Path,
     rows: Iterable[Mapping[str, Any]],
     conditions: Mapping[str, Mapping[str, Protocol]],
-    words: Mapping[str, Iterable[tuple[str, float, float]]],
+    words: Mapping[str, Iterable[tuple]],
     lexicon: str | None,
+    left_out: Mapping[str, list[str]],
 ) -> list[str]:
     """Write the lists in place of any older ones, and return notes. Other sides' lines stay in words.ctm."""
     writers: dict[Path, Callable[[Path], object]] = {}
@@ -46,14 +48,19 @@ def write_corpus(
             enroll_path, trials_path = protocol_paths(folder / CONDITIONS / name, set_name)
             writers[enroll_path] = partial(write_table, frame=protocol.enrolment_pairs())
             writers[trials_path] = partial(write_trials, trials=protocol.trials)
+    if left_out:
+        names = [printable(name) for lost in left_out.values() for name in lost]
+        reasons = [reason for reason, lost in left_out.items() for _ in lost]
+        writers[folder / LEFT_OUT] = partial(write_table, frame=pl.DataFrame({"name": names, "reason": reasons}))
     writers[folder / SIDES] = partial(write_table, frame=_side_table(rows, folder.absolute()))
 
     ledger, backups = Ledger(folder, "a corpus"), []
     older = {path for place in protocol_places(folder, lambda problem: None) for path in protocol_paths(*place)}
+    older.add(folder / LEFT_OUT)
     for path in sorted(older | writers.keys()):
         if path.is_file() and not ledger.owns(path):
-            names = (path.with_name(f"{path.name}.replaced-{number}") for number in count(1))
-            backups.append(shutil.copy2(path, next(name for name in names if not name.exists())))
+            copies = (path.with_name(f"{path.name}.replaced-{number}") for number in count(1))
+            backups.append(shutil.copy2(path, next(name for name in copies if not name.exists())))
             ledger.note(path)  # there is a copy of it now
     for path, write in writers.items():
         with ledger.writing(path) as temporary:
@@ -71,6 +78,10 @@ def _other_sides_words(path: Path, sides: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines if names.isdisjoint(line.split(maxsplit=1)[:1]))
 
 
+def _gender(row: Mapping[str, Any]) -> str | None:
+    return normalise_information({name: row.get(name) for name in ("gender", "sex")}).get("gender")
+
+
 def _side_table(rows: Iterable[Mapping[str, Any]], folder: Path) -> pl.DataFrame:
     """Paths inside the folder are written relative to it, so that it can be moved."""
 
@@ -78,7 +89,7 @@ def _side_table(rows: Iterable[Mapping[str, Any]], folder: Path) -> pl.DataFrame
         inside = value and name in INPUTS and Path(value).is_relative_to(folder)
         return Path(value).relative_to(folder).as_posix() if inside else None if value is None else str(value)
 
-    rows = list(rows)
+    rows = [{**row, "gender": _gender(row)} if "gender" in row or "sex" in row else row for row in rows]
     names = dict.fromkeys(["side", "audio", "speaker", "set", *(name for row in rows for name in row)])
     return pl.DataFrame(
         {name: [cell(name, row.get(name)) for row in rows] for name in names}, dict.fromkeys(names, pl.String)

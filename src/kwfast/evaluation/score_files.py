@@ -10,12 +10,15 @@ from kwfast.corpus.reading import read_side_table
 from kwfast.errors import InputError, suggestion
 from kwfast.evaluation.breakdown import Result, assess, assess_groups
 from kwfast.evaluation.metrics import SRE08_COSTS, Costs
+from kwfast.formats.audio import AUDIO_SUFFIXES
+from kwfast.formats.features import FEATURE_SUFFIXES
 from kwfast.formats.scores import read_scores
 from kwfast.formats.tables import column_name
 from kwfast.formats.text import PathLike
 from kwfast.formats.trials import read_trials
 
 IDS = ("model", "side")
+_SUFFIX = rf"(?i)\.({'|'.join(suffix[1:] for suffix in (*AUDIO_SUFFIXES, *FEATURE_SUFFIXES))})$"
 _NAMED = 10  # how many missing trials an error lists
 
 
@@ -97,6 +100,22 @@ def scores_of(trials: pl.DataFrame, scores: pl.DataFrame, columns: list[str], pa
         raise InputError("has no trials", path)
     if trials.select(IDS).equals(scores.select(IDS)):
         return scores[columns]
+    rows = _rows_of(trials, scores)
+    if (rows < 0).any():  # tools differ in whether an id keeps its file's suffix
+        bare = [table.select(pl.col(IDS).str.replace(_SUFFIX, "")) for table in (trials, scores)]
+        if not any(table.is_duplicated().any() for table in bare):
+            rows = _rows_of(*bare)
+    if len(missing := np.flatnonzero(rows < 0)):
+        named = [f"  {model} {side}" for model, side in trials.select(IDS)[missing[:_NAMED]].rows()]
+        more = [f"  and {len(missing) - _NAMED:,} more"] if len(missing) > _NAMED else []
+        if len(missing) == len(trials):
+            more += [f"Its own trials look like this: {model} {side}" for model, side in scores.select(IDS)[:1].rows()]
+        raise InputError("\n".join([f"lacks {len(missing):,} of the {len(trials):,} trials:", *named, *more]), path)
+    return scores[columns][rows]
+
+
+def _rows_of(trials: pl.DataFrame, scores: pl.DataFrame) -> np.ndarray:
+    """Each trial's row of `scores`, or -1."""
     # Sorting a number for each trial takes a fraction of the time and memory of joining on the ids themselves.
     models, sides = (pl.Enum(trials[name].unique()) for name in IDS)
     wanted, given = (_pair_numbers(table, models, sides) for table in (trials, scores))
@@ -106,11 +125,7 @@ def scores_of(trials: pl.DataFrame, scores: pl.DataFrame, columns: list[str], pa
     places = np.searchsorted(wanted[:-1], given)
     matched = wanted[places] == given
     rows[order[places[matched]]] = given_order[matched]
-    if len(missing := np.flatnonzero(rows < 0)):
-        named = [f"  {model} {side}" for model, side in trials.select(IDS)[missing[:_NAMED]].rows()]
-        more = [f"  and {len(missing) - _NAMED:,} more"] if len(missing) > _NAMED else []
-        raise InputError("\n".join([f"lacks {len(missing):,} of the {len(trials):,} trials:", *named, *more]), path)
-    return scores[columns][rows]
+    return rows
 
 
 def _pair_numbers(table: pl.DataFrame, models: pl.Enum, sides: pl.Enum) -> np.ndarray:

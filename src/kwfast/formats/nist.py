@@ -3,7 +3,9 @@
 import polars as pl
 
 from kwfast.errors import InputError
-from kwfast.formats.text import PathLike, read_text
+from kwfast.formats.text import PathLike, read_lines
+
+_MAX_BYTES, _MAX_SEGMENTS = 2**25, 1_000_000  # of a .trn file
 
 
 def nist_sides(segments: pl.Series, channels: pl.Series | None = None) -> pl.Series:
@@ -14,15 +16,19 @@ def nist_sides(segments: pl.Series, channels: pl.Series | None = None) -> pl.Ser
 
 def read_models(path: PathLike) -> pl.DataFrame:
     """A .trn file, `model [m|f] segment.sph:A[,segment.sph:B...]`, as the columns `model` and `side`."""
-    rows = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if fields := line.replace(",", " ").split():
-            segments = [field for field in fields[1:] if field.lower() not in ("m", "f")]
-            if not segments:
-                raise InputError("needs a model and then its segments, as in `10001 abcde.sph:A`", path, number)
-            rows += [(fields[0], segment) for segment in segments]
-    frame = pl.DataFrame(rows, schema={"model": pl.String, "side": pl.String}, orient="row")
-    return frame.with_columns(nist_sides(frame["side"]))
+    models, sides = list[str](), list[str]()
+    for number, line in read_lines(path, limit=_MAX_BYTES):
+        model, *fields = line.replace(",", " ").split() or [""]
+        segments = [field for field in fields if field.lower() not in ("m", "f")]
+        if not segments:
+            raise InputError("needs a model and then its segments, as in `10001 abcde.sph:A`", path, number)
+        models += [model] * len(segments)
+        sides += segments
+        if len(sides) > _MAX_SEGMENTS:
+            raise InputError(f"has more than the limit of {_MAX_SEGMENTS:,} segments", path)
+    return pl.DataFrame(
+        {"model": pl.Series(models, dtype=pl.String), "side": nist_sides(pl.Series(sides, dtype=pl.String))}
+    )
 
 
 def write_submission(

@@ -3,21 +3,25 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
 
 from kwfast.errors import InputError
 from kwfast.formats.problems import Problem, Report, refuse, report_rows
-from kwfast.formats.text import MISSING, PathLike, read_text
+from kwfast.formats.text import INVISIBLE, MISSING, ODD_SPACE, PathLike, blocks_of, read_text, require_memory
 
 MAX_COLUMNS = 1000
-MAX_CELLS = 400_000_000
+MAX_CELLS = 100_000_000
+MAX_ROWS = 20_000_000
 MAX_LINES_ABOVE_HEADER = 30
 
+_Schema = dict[str, type[pl.String]]
+
+_FEW_CELLS = 2**21
 _DELIMITERS = "\t;, "  # in order of preference
 _SEPARATORS = [(r"[,'\s]", r"\."), (r"[.'\s]", ",")]  # of thousands, and of decimals
 # Thousands are unambiguous only in front of the other mark, as in 1,234.5 or 1.234,5.
@@ -84,12 +88,13 @@ def read_table(
     *,
     header_optional: bool = False,
     verbatim: Collection[str] = (),
+    most_rows: int = MAX_ROWS,
     report: Report = refuse,
 ) -> Table:
     """Read a table whose header holds the `required` names, each perhaps a choice of spellings.
 
     Names come back in lower case, with underscores for spaces. Without a header the columns are "1", "2" and so on.
-    Cells lose the spaces round them and take Unicode's composed form, except in the `verbatim` columns (file names).
+    Cells are stripped and, except in the `verbatim` columns (file names), spelt as `plain_name` spells them.
     """
     text = read_text(path)
     choices = [[names] if isinstance(names, str) else list(names) for names in required]
@@ -121,19 +126,38 @@ def read_table(
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"has two columns named {repeated[0]!r}", path, above)
 
-    table = _split_rows(text, delimiter, len(names) + 1, path, above, report)
+    _check_size(text, len(names), most_rows, path)
+    table = _split_rows(text, delimiter, len(names), path, above, report)
     *columns, beyond = table.frame.get_columns()
     frame = pl.DataFrame({name: column for name, column in zip(names, columns, strict=True) if name})
     if not text.isascii():
-        frame = frame.with_columns(column.str.normalize("NFC") for column in frame if column.name not in verbatim)
+        plain = pl.exclude(verbatim).str.replace_all(INVISIBLE, "").str.replace_all(ODD_SPACE, " ")
+        frame = frame.with_columns(plain.str.normalize("NFC").str.strip_chars().replace("", None))
     if "'" in text:
         frame = frame.with_columns(pl.all().str.replace(f"^'({_FORMULA})", "${1}"))
     message = f"has more than the {len(names)} cells of line {above if headers else above + 1}"
-    return replace(table, frame=frame, has_header=bool(headers)).reject(beyond.is_not_null(), message)
+    return replace(table, frame=frame, has_header=bool(headers)).reject(beyond, message)
 
 
 def column_name(cell: str) -> str:
-    return re.sub(r"\s+", "_", cell.strip().casefold()).lstrip("^*")  # Polars reads ^ and * as selectors
+    name = re.sub(INVISIBLE, "", cell).strip().casefold()
+    return re.sub(r"\s+", "_", name).lstrip("^*")  # Polars reads ^ and * as selectors
+
+
+def _check_size(text: str, width: int, most_rows: int, path: PathLike) -> None:
+    """Every line takes memory for all columns, however short it is."""
+    lines = text.count("\n")
+    cells = lines * width
+    if lines > most_rows:
+        raise InputError(f"has more than the limit of {most_rows:,} lines", path)
+    if cells > MAX_CELLS:
+        raise InputError(f"has more than the limit of {MAX_CELLS:,} cells: {lines:,} lines of {width} columns", path)
+    if cells > _FEW_CELLS + 4 * len(text):
+        cause = f"most of its {lines:,} lines are blank or far short of its {width} columns"
+        raise InputError(f"has more than the limit of 4 cells for each character: {cause}", path)
+    if cells > _FEW_CELLS or len(text) > 16 * _FEW_CELLS:
+        copies = 1 if text.isascii() and "'" not in text else 2
+        require_memory(copies * (20 * cells + len(text)) + 40 * lines + 2**27, path)
 
 
 def _split_line(line: str) -> tuple[str, list[str]]:
@@ -151,47 +175,69 @@ def _split_line(line: str) -> tuple[str, list[str]]:
 
 
 def _split_rows(text: str, delimiter: str, width: int, path: PathLike, above: int, report: Report) -> Table:
-    """The first `width` cells of each row that has any, below `above` lines. A space stands for any run of blanks."""
-    if text.count("\n") * width > MAX_CELLS:
-        raise InputError(f"has more than the limit of {MAX_CELLS:,} cells", path)
-    schema = {str(place + 1): pl.String for place in range(width)}
+    """The `width` cells of each row that has any, below `above` lines, and whether it has more."""
+    schema = {str(place + 1): pl.String for place in range(width + 1)}
+    blocks = None
     if '"' in text:
-        frame, lines = _split_quoted(text, delimiter, schema, path, above)
-    else:
+        try:
+            blocks = list(_quoted_blocks(text, delimiter, schema, path, above))
+        except InputError:
+            # Common Voice and many others never quote between tabs: a quote is then a character like any other.
+            if delimiter != "\t" or re.match(r'\s*"', text):
+                raise
+    frame = pl.concat(blocks or _plain_blocks(text, delimiter, schema, above), rechunk=False)
+    return Table(frame.drop("line"), frame["line"], path, report)
+
+
+def _filled_rows(cells: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
+    stripped, last = pl.all().str.strip_chars(), cells.columns[-1]
+    cells = cells.select(pl.when(stripped != "").then(stripped))
+    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return cells.with_columns(pl.col(last).is_not_null(), line=lines).filter(filled)
+
+
+def _plain_blocks(text: str, delimiter: str, schema: _Schema, above: int) -> Iterator[pl.DataFrame]:
+    """A space as the delimiter stands for any run of blanks."""
+    read = 0
+    for block in blocks_of(text):
         if delimiter == " ":
-            text = text.replace("\t", " ")
-            while "  " in text:
-                text = text.replace("  ", " ")
-            text = text.replace("\n ", "\n").lstrip(" ")
-        full_row = delimiter.join(schema) + "\n"  # Polars takes the width from the first row
-        frame = pl.read_csv(
-            (full_row + text).encode(), separator=delimiter, quote_char=None, schema=schema, truncate_ragged_lines=True
-        )[above:]
-        lines = pl.int_range(above + 1, above + 1 + len(frame), dtype=pl.UInt32, eager=True)
-    cells = pl.all().str.strip_chars()
-    frame = frame.select(pl.when(cells != "").then(cells))
-    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    return Table(frame, lines, path, report).filter(filled)
+            block = block.replace("\t", " ").replace("\xa0", " ")
+            while "  " in block:
+                block = block.replace("  ", " ")
+            block = block.replace("\n ", "\n").lstrip(" ")
+        content = (delimiter.join(schema) + "\n" + block).encode()  # Polars takes the width from the first row
+        cells = pl.read_csv(content, separator=delimiter, quote_char=None, schema=schema, truncate_ragged_lines=True)
+        lines = pl.int_range(read + 1, read + 1 + len(cells), dtype=pl.UInt32, eager=True)
+        skipped, read = max(0, above - read), read + len(cells)
+        yield _filled_rows(cells[skipped:], lines[skipped:])
 
 
-def _split_quoted(
-    text: str, delimiter: str, schema: dict[str, type[pl.String]], path: PathLike, above: int
-) -> tuple[pl.DataFrame, pl.Series]:
+def _quoted_blocks(text: str, delimiter: str, schema: _Schema, path: PathLike, above: int) -> Iterator[pl.DataFrame]:
     """Python's reader is the slower, but it counts lines inside quotes and lets a quote stand within a cell."""
-    source = islice(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), above, None)
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
-    blocks, read = [pl.DataFrame(schema=schema)], [0]
-    try:
-        while True:
-            rows = []
-            for row in islice(reader, 50_000):
-                rows.append((row + [""] * len(schema))[: len(schema)])
-                read.append(reader.line_num)
-            if not rows:
-                return pl.concat(blocks), pl.Series(read[:-1], dtype=pl.UInt32) + above + 1
-            blocks.append(pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema=schema))
-    except csv.Error as error:
-        raise InputError(f"a quoted cell is malformed: {error}", path, above + read[-1] + 1) from error
+    source = chain.from_iterable(map(io.StringIO, blocks_of(text)))
+    reader = csv.reader(islice(source, above, None), delimiter=delimiter, skipinitialspace=True, strict=True)
+    width, read = len(schema), 0
+    while True:
+        rows, lines = [], []
+        try:
+            for row in islice(reader, _FEW_CELLS // 8 // width):
+                if reader.line_num > read + 1 and any(_holds_rows(cell, delimiter, width - 1) for cell in row):
+                    raise csv.Error(f"its quote closes on line {above + reader.line_num}, and takes in whole rows")
+                rows.append((row + [""] * width)[:width])
+                lines.append(above + read + 1)
+                read = reader.line_num
+        except csv.Error as error:
+            raise InputError(f"a quoted cell is malformed: {error}", path, above + read + 1) from error
+        if not rows:
+            return
+        cells = pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema=schema)
+        yield _filled_rows(cells, pl.Series(lines, dtype=pl.UInt32))
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Whether a cell is what lies between two stray quotes, and not a note of several lines."""
+    breaks = len(re.findall("\n+", cell))
+    return breaks > 0 and cell.count(delimiter) >= (1 if delimiter == "\t" else breaks * max(1, width - 1))
 
 
 def write_table(path: PathLike, frame: pl.DataFrame) -> None:

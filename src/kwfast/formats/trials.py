@@ -7,7 +7,7 @@ import polars as pl
 from kwfast.errors import InputError
 from kwfast.formats.nist import nist_sides
 from kwfast.formats.problems import Report, refuse
-from kwfast.formats.tables import Table, read_table, write_table
+from kwfast.formats.tables import Table, column_name, read_table, write_table
 from kwfast.formats.text import PathLike
 
 
@@ -97,10 +97,16 @@ def _name_by_position(table: Table) -> Table:
     if len(columns) == 2:
         named = {"model": columns[0], "side": columns[1]}
     elif len(columns) > 3 and holds_channels(columns[2].tail(max(len(columns[2]) - 1, 1))):  # NIST's key
-        table = table.filter((table.lines > table.lines[0]) | holds_channels(columns[2].head(1)))  # under any header
+        names = [f"column_{flag.name}" for flag in columns[4:]]
+        if not holds_channels(columns[2].head(1)):  # a header in words of its own
+            table, given = (
+                table.filter(table.lines > table.lines[0]),
+                [column_name(flag[0] or "") for flag in columns[4:]],
+            )
+            names = given if len({*given} - {"", "model", "side", "is_target", *LABEL_NAMES}) == len(given) else names
         model, segment, channel, label, *flags = table.frame.get_columns()
         named = {"model": model, "side": nist_sides(segment, channel), "label": label}
-        named |= {f"column_{flag.name}": flag for flag in flags}
+        named |= dict(zip(names, flags, strict=True))
     elif columns[1].is_in(["m", "f", "M", "F"]).all() and not holds_labels(columns[2]):  # NIST's index
         named = {"model": columns[0], "side": nist_sides(*columns[2:4]), "gender": columns[1].str.to_lowercase()}
     else:

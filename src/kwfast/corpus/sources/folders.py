@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from kwfast.corpus.sources.draft import Draft, composed, name_parts, set_named
+from kwfast.corpus.sources.draft import Draft, name_parts, set_named
 from kwfast.errors import InputError
 from kwfast.formats.audio import AUDIO_SUFFIXES
 from kwfast.formats.features import FEATURE_SUFFIXES
-from kwfast.formats.text import read_text
+from kwfast.formats.text import plain_name, read_text
 
 _WRAPPERS = {"audio", "wav", "wavs", "flac", "sph", "data", "recordings", "speakers"}
 
@@ -18,8 +18,12 @@ def read_speaker_folders(source: Path, files: list[Path]) -> Draft:
     if not recordings:
         kind, recordings = "features", [path for path in files if path.suffix.lower() in FEATURE_SUFFIXES]
     if not recordings:
-        raise InputError(f"holds no sides.tsv, wav.scp, .trn file or recording ({' '.join(AUDIO_SUFFIXES)})", source)
-    places = _unwrapped([[*map(composed, path.relative_to(source).with_suffix("").parts)] for path in recordings])
+        raise InputError("holds no sides.tsv, wav.scp, .trn file, manifest or recording, such as a .wav file", source)
+    # A file beside its conversion is one recording, and the suffixes are in order of preference.
+    suffixes = [*AUDIO_SUFFIXES, *FEATURE_SUFFIXES]
+    by_preference = sorted(recordings, key=lambda path: -suffixes.index(path.suffix.lower()))
+    recordings = sorted({path.with_suffix(""): path for path in by_preference}.values())
+    places = _unwrapped([[*map(plain_name, path.relative_to(source).with_suffix("").parts)] for path in recordings])
     ids = [place[-1] for place in places]
     if len({*ids}) < len(ids):
         ids = ["/".join(place) for place in places]

@@ -1,24 +1,28 @@
 """NIST's lists: models in .trn files, trials in .ndx files, and keys."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
 import polars as pl
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from kwfast.corpus.corpus import Protocol
 from kwfast.corpus.digests import content_digest
 from kwfast.corpus.reading import group_enrolments
-from kwfast.corpus.sources.draft import Draft, composed, name_parts
+from kwfast.corpus.sources.draft import Draft, linked_speakers, name_parts
 from kwfast.errors import InputError
 from kwfast.formats.audio import AUDIO_SUFFIXES
-from kwfast.formats.nist import read_models
-from kwfast.formats.text import plain_suffix
-from kwfast.formats.trials import read_trial_table, read_trials
+from kwfast.formats.nist import nist_sides, read_models
+from kwfast.formats.tables import read_table
+from kwfast.formats.text import MAX_LINES, plain_name, plain_suffix
+from kwfast.formats.trials import SEGMENT_NAMES, holds_channels, read_trial_table, read_trials
 
 _PAIR = ["model", "side"]
+_TRIAL = [*_PAIR, "is_target"]
+_HEADER_COLUMNS = ["segment", "language", "speech_type", "channel_type"]  # of SRE08's header_info
+_TABLE_WORDS = {"model", "segment", "header", "speaker"}  # in the paths of tables that hold no trials
+_TABLE_SUFFIXES = (".key", ".csv", ".tsv", ".txt")
+_INFORMATION = [*_HEADER_COLUMNS[1:], "gender"]
 
 
 def read_nist(source: Path, files: list[Path]) -> Draft:
@@ -42,14 +46,18 @@ def read_nist(source: Path, files: list[Path]) -> Draft:
         if set_of(path) == "background":
             sets |= dict.fromkeys(frame["side"], "background")
             links.append(frame)
-    for path in [path for path in files if plain_suffix(path) == ".ndx"] or keys:
+    indexes, tried = [path for path in files if plain_suffix(path) == ".ndx"] or keys, []
+    draft.lists |= {*models, *keys, *indexes}
+    for path in indexes:
         table = read_trial_table(path)
         lists = [each for each in models if set_of(each) == set_of(path)]
         lists = [each for each in lists if name_parts(each.stem)[:1] == name_parts(path.stem)[:1]] or lists
         enrolments = _enrolments({each: models[each] for each in lists}, table.frame["model"])
         table.reject_unknown("model", list(enrolments), "the model {!r} is in no .trn file")
-        trials = table.frame.drop("is_target").join(labels, on=_PAIR, how="left", maintain_order="left")
-        protocol = Protocol(enrolments, trials.select(*_PAIR, "is_target"))
+        trials = table.frame
+        tried.append(trials.select(_PAIR))
+        keyed = tried[-1].join(labels, on=_PAIR, how="left", maintain_order="left")
+        protocol = Protocol(enrolments, keyed.select(each for each in keyed if each.name in _TRIAL or each.count()))
         links.append(pairs := protocol.enrolment_pairs())
         for side in [*pairs["side"], *trials["side"].unique()]:
             if sets.setdefault(side, set_of(path)) != set_of(path):
@@ -61,10 +69,16 @@ def read_nist(source: Path, files: list[Path]) -> Draft:
         name = "-".join(word for word in name_parts(path.stem) if word not in ("dev", "eval", "key")) or "trials"
         draft.conditions[name].append(protocol)
 
-    speakers, audio = _speakers(pl.concat(links)), defaultdict(list)
+    if tried:
+        untried = labels.join(pl.concat(tried), on=_PAIR, how="anti")
+        draft.leave_out("trials of a key that are in no .ndx file", untried["model"] + " " + untried["side"])
+    listed = [side for frame in models.values() for side in frame["side"]]
+    draft.leave_out("segments in .trn files whose models have no trials", sorted({*listed} - sets.keys()))
+    information = _segment_information(draft, source, files)
+    speakers, audio = linked_speakers(pl.concat(links)), defaultdict(list)
     for path in files:
         if path.suffix.lower() in AUDIO_SUFFIXES:
-            audio[composed(path.stem).lower()].append(path)
+            audio[plain_name(path.stem).lower()].append(path)
     for side, set_name in sets.items():
         segment, _, channel = side.partition(":")
         first, *copies = audio[segment] or [source / f"{segment}.sph"]
@@ -72,7 +86,9 @@ def read_nist(source: Path, files: list[Path]) -> Draft:
             raise InputError(f"the segment {segment!r} could be {first} or {different[0]}", source)
         unlinked = side if set_name == "dev" else ""  # a dev side needs a speaker, so it counts as one of its own
         speaker = speakers.get(side, unlinked) if keys or set_name == "background" else ""
-        cells = {"channel": channel.upper(), "gender": genders.get(side)}
+        cells = information.get(segment, {}) | information.get(side, {}) | {"channel": channel.upper()}
+        cells |= {"gender": genders[side]} if side in genders else {}
+        draft.lists.update(copies)
         draft.add(side, source, audio=str(first), speaker=speaker, set=set_name, **cells)
     return draft
 
@@ -80,14 +96,44 @@ def read_nist(source: Path, files: list[Path]) -> Draft:
 def _is_key(path: Path, source: Path) -> bool:
     words = name_parts(str(path.relative_to(source)))
     named = path.suffix.lower() == ".key" or (bool({"key", "keys"} & {*words}) and "readme" not in words)
-    return named and plain_suffix(path) in (".key", ".csv", ".tsv", ".txt") and not {"model", "segment"} & {*words}
+    return named and plain_suffix(path) in _TABLE_SUFFIXES and not _TABLE_WORDS & {*words}
+
+
+def _segment_information(draft: Draft, source: Path, files: list[Path]) -> dict[str, dict[str, str]]:
+    """What header tables and segment keys say, by segment or by `segment:channel`."""
+    information = defaultdict[str, dict[str, str]](dict)
+    for path in files:
+        words = {*name_parts(str(path.relative_to(source)))}
+        if path in draft.lists or not words & {*_TABLE_WORDS, "info"} or plain_suffix(path) not in _TABLE_SUFFIXES:
+            continue
+        names = [*SEGMENT_NAMES, "file", "filename", "file_name"]
+        try:
+            table = read_table(path, [names, _INFORMATION], header_optional="header" in words, most_rows=MAX_LINES)
+        except InputError:
+            if "header" in words and plain_suffix(path) != ".txt":
+                raise
+            continue  # it is named among the files that were not read
+        frame = table.frame
+        if not table.has_header:
+            if frame.width != len(_HEADER_COLUMNS):
+                continue
+            frame = frame.rename(dict(zip(frame.columns, _HEADER_COLUMNS, strict=True)))
+        draft.lists.add(path)
+        channels = frame["channel"] if "channel" in frame and holds_channels(frame["channel"]) else None
+        sides = nist_sides(frame[next(name for name in names if name in frame)], channels)
+        for name in [name for name in _INFORMATION if name in frame]:
+            for side, value in zip(sides, frame[name], strict=True):
+                if side and value:  # a microphone may have its number, as in mic-05
+                    information[side][name] = re.sub(r"(?i)^mic\W?\d+$", "mic", value)
+    return information
 
 
 def _labels(keys: list[Path]) -> pl.DataFrame:
+    """Each trial's label, and the flags that say which of NIST's common conditions it is in."""
     labels = pl.DataFrame(schema={"model": pl.String, "side": pl.String, "is_target": pl.Boolean})
     for path in keys:
-        key = read_trials(path).select(labels.columns).drop_nulls()
-        labels = pl.concat([labels, key]).unique(maintain_order=True)
+        key = read_trials(path).drop_nulls("is_target")
+        labels = pl.concat([labels, key], how="diagonal").unique(_TRIAL, keep="first", maintain_order=True)
         if len(repeated := labels.filter(labels.select(_PAIR).is_duplicated())):
             model, side = repeated.select(_PAIR).row(0)
             raise InputError(f"the trial of {model!r} and {side!r} has another label in another key", path)
@@ -101,15 +147,3 @@ def _enrolments(lists: dict[Path, pl.DataFrame], tried: pl.Series) -> dict[str, 
             if enrolments.setdefault(model, sides) != sides:
                 raise InputError(f"the model {model!r} has other segments in another .trn file", path)
     return enrolments
-
-
-def _speakers(links: pl.DataFrame) -> dict[str, str]:
-    """Each linked side's speaker, who takes the name of their first model."""
-    if links.is_empty():
-        return {}
-    models, model_of = np.unique(links["model"].to_numpy(), return_inverse=True)
-    sides, side_of = np.unique(links["side"].to_numpy(), return_inverse=True)
-    size = len(models) + len(sides)
-    _, groups = connected_components(coo_array((np.ones(len(links)), (model_of, side_of + len(models))), (size, size)))
-    _, firsts = np.unique(groups, return_index=True)
-    return dict(zip(sides, models[firsts[groups[len(models) :]]], strict=True))
