@@ -1,5 +1,6 @@
 """What a run pays for its files before any model is trained. Generated files hold simulated words and noise."""
 
+import json
 from time import process_time
 
 import numpy as np
@@ -11,6 +12,7 @@ from bench.processes import python
 from kwfast.corpus.checks import check_corpus
 from kwfast.corpus.side import Side
 from kwfast.formats.ctm import read_ctm
+from kwfast.formats.recognisers import read_json
 
 READ_CTM = """
 import sys
@@ -77,6 +79,15 @@ def test_ctm(race, tmp_path, sides, repeats, targets):
     assert {len(read()) for read in readers.values()} == {sides}
     contenders = {name: lambda read=read: [read() for _ in range(repeats)] for name, read in readers.items()}
     race(f"CTM of {500 * sides:,} lines", contenders, work=500 * sides * repeats, unit="lines", targets=targets)
+
+
+def test_a_long_json_transcript(figure, tmp_path):
+    words = [{"word": f" word{at}", "start": at / 4, "end": at / 4 + 0.2, "probability": 0.9} for at in range(10_000)]
+    segments = [{"words": words[at : at + 20]} for at in range(0, len(words), 20)]
+    (tmp_path / "a.json").write_text(json.dumps({"segments": segments}))
+    start = process_time()
+    assert len(read_json(tmp_path / "a.json").text) == len(words)
+    figure("Whisper's JSON of 10,000 words, about an hour", process_time() - start, "CPU-s", at_most=0.15)
 
 
 @pytest.mark.parametrize(

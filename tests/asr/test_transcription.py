@@ -4,8 +4,12 @@ import sys
 import numpy as np
 import pytest
 import soundfile
+import typer
+from typer.testing import CliRunner
 
+from kwfast import Side
 from kwfast.asr.transcription import FINISHED_SIDES, transcribe_corpus
+from kwfast.cli.transcribe import transcribe
 from kwfast.corpus.reading import read_corpus
 from kwfast.errors import KwfastError
 from tests.asr.tones import assert_heard, hear_tones, tones
@@ -79,3 +83,29 @@ def test_a_second_run_at_the_same_time_is_refused(corpus):
 
     transcribe_corpus(corpus, load_recogniser)
     assert_transcribed(corpus)
+
+
+@pytest.fixture
+def command(monkeypatch):
+    monkeypatch.setattr("kwfast.asr.whisper.Whisper", lambda model, language: hear_tones)
+    (app := typer.Typer()).command()(transcribe)
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def test_single_recordings_get_a_ctm_beside_them_which_is_never_replaced(corpus, command):
+    (corpus / "damaged.wav").write_text("not audio")
+    result = command(*(corpus / f"{name}.wav" for name in ("damaged", "call", "mono")))
+    assert "damaged.wav" in str(result.exception)
+    for name, channel, said in ("call", "A", LEFT), ("call", "B", RIGHT), ("mono", None, LEFT):
+        assert_heard(
+            list(Side(corpus / f"{name}.wav", channel=channel, words=corpus / f"{name}.ctm").transcript().rows()), said
+        )
+    (corpus / "mono.ctm").write_text("corrected")
+    assert "exists already" in command(corpus / "mono.wav").output
+    assert (corpus / "mono.ctm").read_text() == "corrected"
+
+
+def test_one_channel_goes_to_the_named_file(corpus, command):
+    assert command(corpus / "call.wav", "--channel", "B", "--out", out := corpus / "new" / "b.ctm").exit_code == 0
+    assert out.read_text().split()[1::3] == ["B", "7"]
+    assert command(corpus / "call.wav", corpus / "mono.wav", "--out", corpus / "both.ctm").exit_code == 2

@@ -46,12 +46,21 @@ def test_words_are_sorted_joined_and_clipped():
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("4.9 1 late", "the word 'late', from 4.9 to 5.9 s, lies past the end"), ("-2 1 a", ".*starts before")],
+    [
+        ("4.9 1 late", "the word 'late', from 4.9 to 5.9 s, lies past the end"),
+        ("-2 1 a", ".*starts before"),
+        ("2 -1 a", ".*ends before it starts"),
+    ],
 )
-def test_a_word_outside_its_audio_is_named(tmp_path, line, message):
-    (tmp_path / "a.ctm").write_text(f"a 1 0 1 fine\na 1 {line}\n")
-    with pytest.raises(InputError, match=f"a.ctm:2: {message}"):
-        side_saying(tmp_path / "a.ctm").read_words(5)
+@pytest.mark.parametrize(("good", "bad", "is_refused"), [(2, 1, 0), (2, 3, 1), (40, 11, 1), (200, 20, 0)])
+def test_a_few_impossible_words_are_skipped_and_many_refused(tmp_path, line, message, good, bad, is_refused):
+    (tmp_path / "a.ctm").write_text("a 1 0 1 fine\n" + f"a 1 {line}\n" * bad + "a 1 1 1 fine\n" * (good - 1))
+    if is_refused:
+        with pytest.raises(InputError, match=f"a.ctm:2: {message}.* {bad} of {good + bad} words are impossible"):
+            side_saying(tmp_path / "a.ctm").read_words(5)
+    else:
+        words = side_saying(tmp_path / "a.ctm").read_words(5)
+        assert (words.text, words.skipped, words.follows[1]) == (("fine",) * good, bad, False)
 
 
 @pytest.mark.parametrize("times", [{}, {"start": None, "end": None}, {"start": np.nan}, {"start": 1.5, "end": 1.5}])
@@ -77,7 +86,7 @@ TIME = st.integers(0, 50).map(lambda tenths: tenths / 10)
 
 @given(st.lists(st.tuples(st.sampled_from(["a", "uh", "huh", "sil", "[noise]"]), TIME, TIME)))
 def test_words_that_were_read_can_be_given_again(drawn):
-    words = side_saying([(word, *sorted(times)) for word, *times in drawn]).read_words(5)
+    words = side_saying([("so", 1, 2), *((word, *sorted(times)) for word, *times in drawn)]).read_words(5)
     again = side_saying(words).read_words(5)
     assert (np.diff(words.start) >= 0).all()
     assert (again.text, again.follows.tolist()) == (words.text, words.follows.tolist())

@@ -21,7 +21,7 @@ def test_a_talkers_turns_come_back_without_the_overlaps(tmp_path, encoding, endi
     [
         (rttm_lines("call", "1", TURNS), None, "choose one of Zoë_B, agent"),
         (rttm_lines("call", "1", TURNS), "agnet", "did you mean 'agent'"),
-        (["", "SPEAKER call 1 0,5 2 <NA> <NA> a"], "a", "turns.rttm:2: expected SPEAKER"),
+        (["", "SPEAKER call 1 soon 2 <NA> <NA> a"], "a", "turns.rttm:2: expected SPEAKER"),
         (["call 1 0.5 2 word"], "a", "has no SPEAKER lines"),
     ],
 )

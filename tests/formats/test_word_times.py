@@ -53,9 +53,12 @@ def rows(transcript):
         ("ctm", ";; 1,5 2,5 3,5\n\n  CALL\ta\t.5\t25e-2\tyou;tag\tNA\r\ncall  A  0.75  0.75  café  -3.5"),
         ("A.CTM", CTM.replace(".", ",").encode("utf-16")),
         ("a.ctm", CTM.encode("cp1252")),
+        ("a.ctm", CTM.replace(" ", "\xa0")),
+        ("a.ctm", "".join(f"\ufeff{line}\n" for line in [";; joined", *CTM.splitlines(), ";; files"]).encode()),
         ("a.ctm", CTM + "call A * * <ALT_BEGIN>\ncall A * * <alt>\ncall A 2 1 other\ncall A * * <ALT_END>\n"),
         ("a.TextGrid", "\n".join(textgrid({"phones": [("y", 0, 1)], "words": WORDS})).encode("utf-16")),
         ("a.textgrid", SHORT_GRID),
+        ("a.textgrid", SHORT_GRID.replace("words", "Mots").replace("2 3\n", "2 2\n").replace(".", ",")),
         ("a.json", whisper(WORDS)),
         ("a.json", whisper(WORDS, "text").encode("utf-8-sig")),
         ("a.mlf", PHONE_MLF),
@@ -97,7 +100,7 @@ def test_a_word_without_times_survives_a_ctm(tmp_path):
 
 def test_every_faulty_ctm_line_is_reported_and_the_rest_kept(saved):
     problems = []
-    found = read_ctm(saved("a.ctm", "call A 1 a\ncall A x 1 b\ncall A 1 -1 c\n\ncall A 1 1 d\n"), (), problems.append)
+    found = read_ctm(saved("a.ctm", "call A 1 a\ncall A x 1 b\ncall A 1 y c\n\ncall A 1 1 d\n"), (), problems.append)
     assert [problem.line for problem in problems] == [1, 2, 3]
     assert rows(found.choose("call", None, bool)) == [("d", 1, 2)]
 
@@ -121,14 +124,15 @@ def test_whisper_pieces_of_a_word_are_joined(saved):
         ("a.ctm", CTM + "call A 1e999 1 word\n", ":3: '1e999' is not a plain number"),
         ("a.ctm", CTM + "call A * * <ALT_BEGIN>\ncall A 2 1 a\n", ":3: these alternatives have no <ALT_END>"),
         ("a.TextGrid", SHORT_GRID[:-8], ":6: is cut short"),
-        ("a.TextGrid", SHORT_GRID + '2 3 "more"', ": holds more than its counts"),
+        ("a.TextGrid", SHORT_GRID.replace("words", "phones"), ": has no interval tier named `words`"),
         ("a.TextGrid", SHORT_GRID.replace("2 3\n", "2 999999999\n"), ":7: is cut short"),
         ("a.json", '{"segments": [{"text": "hello"}]}', ": has no word times"),
-        ("a.json", '{"text": "hello"}', ": is not Whisper's JSON"),
-        ("a.json", "[" * 100_000, ": is not Whisper's JSON"),
+        ("a.json", '{"text": "hello"}', ": holds no word times as Whisper"),
+        ("a.json", "[" * 100_000, ": is not JSON"),
         ("a.json", '{"segments":\n[', ":2: is not JSON"),
         ("a.mlf", PHONE_MLF[:-2], r":\d+: is cut short"),
         ("a.mlf", PHONE_MLF * 2, ":12: has a second entry for 'call'"),
+        ("a.json", "", ": is empty"),
         ("a.srt", "1", ": the name of a file of word times must end in"),
     ],
     ids=lambda value: value[:20],

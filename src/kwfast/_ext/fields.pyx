@@ -118,14 +118,15 @@ def read_fields(bytes text, spellings, Py_ssize_t max_rows):
 def read_columns(bytes text, bytes kinds, bytes point, Py_ssize_t max_rows):
     """The first blank-separated fields of each line that has any, as far as `max_rows`.
 
-    `kinds` has a letter for each column: `w` for words, `n` for numbers with the decimal mark `point`. Returns
-    (columns, rows) indices into each column's distinct words; those words, which start with "" for an absent field
-    or a finite number; the (columns of kind `n`, rows) numbers, NaN where there is none; and each row's line, from 1.
+    `kinds` has a letter for each column: `w` for words, `n` for numbers with the decimal mark `point`, `-` for one to
+    pass over. Returns (columns, rows) indices into each column's distinct words; those words, which start with "" for
+    an absent field or a finite number; the (columns of kind `n`, rows) numbers, NaN where there is none; and each
+    row's line, from 1.
     """
-    cdef Py_ssize_t width = len(kinds), rows = 0, line = 1, column, numeric
+    cdef Py_ssize_t fields = len(kinds), width = fields - kinds.count(b"-"), rows = 0, line = 1, place, column, numeric
     cdef int32_t[:, ::1] codes = np.zeros((width, max_rows), np.int32)
     cdef double[:, ::1] numbers = np.full((kinds.count(b"n"), max_rows), np.nan)
-    cdef Py_ssize_t[::1] lines = np.empty(max_rows, np.intp)
+    cdef int32_t[::1] lines = np.empty(max_rows, np.int32)
     cdef list words = [{b"": 0} for _ in range(width)], above = [b""] * width
     cdef int32_t[::1] code_above = np.zeros(width, np.int32)
     cdef const char* kind = kinds
@@ -140,14 +141,19 @@ def read_columns(bytes text, bytes kinds, bytes point, Py_ssize_t max_rows):
             line += at[0] == c'\n'
             at += 1
             continue
-        numeric = 0
-        for column in range(width):
+        numeric, column = 0, -1
+        for place in range(fields):
             while at[0] and at[0] != c'\n' and is_blank(at[0]):
                 at += 1
             field = at
             while not is_blank(at[0]):
                 at += 1
-            if kind[column] == c'n':
+            if at == field:
+                break
+            if kind[place] == c'-':
+                continue
+            column += 1
+            if kind[place] == c'n':
                 number, numeric = decimal(field, at, mark), numeric + 1
                 if isfinite(number):
                     numbers[numeric - 1, rows] = number

@@ -13,11 +13,11 @@ import numpy as np
 
 from kwfast.asr.recognition import RATE, Word
 from kwfast.errors import InputError, KwfastError, suggestion
+from kwfast.formats.transcript import is_unspaced
 
 _STEPS_A_SECOND = 50  # of the encoder
 _MOST_TOKENS = 440  # the decoder holds 448, its prompt included
 _LOOP_REPEATS, _LOOP_TOKENS = 3, 24  # text is stuck once it ends in this many repeats, of this many tokens in all
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 
 
 class Whisper:
@@ -131,7 +131,7 @@ def token_words(tokens: list[int], decode: Callable[[list[int]], str]) -> list[t
             continue
         if not any(unicodedata.category(letter)[0] in "LMN" for letter in text):
             between += text
-        elif any(map(str.isspace, between + text)) or unicodedata.name(text[0], "").startswith(_UNSPACED_SCRIPTS):
+        elif any(map(str.isspace, between + text)) or is_unspaced(text[0]):
             words.append(("".join(text.split()), first, end))
             between = ""
         else:

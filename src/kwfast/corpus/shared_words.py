@@ -44,15 +44,15 @@ class WordFinder:
             if name not in transcripts:
                 continue
             if channel is not None:
-                return transcripts.choose(name, channel, side.has_other_channels)
+                return transcripts.choose(name, channel, side.has_other_channels, side.talker)
             key = transcripts.key(name)
             whole_file = key == transcripts.key(stem) or len(transcripts.recordings[key]) > 1
-            own = transcripts.choose(name, side.channel if whole_file else None, lambda: False)
+            own = transcripts.choose(name, side.channel if whole_file else None, lambda: False, side.talker)
             return own and replace(own, from_side_start=name == side_id)
         for name in [stem, side.path.name] if side.path else []:
             if name in transcripts:
                 if len(files := self._files[recording_name(stem)]) > 1:
                     both = " and ".join(sorted(map(str, files))[:2])
                     raise InputError(f"{name!r} could be {both}: use side ids in the first field", transcripts.path)
-                return transcripts.choose(name, side.channel, side.has_other_channels)
+                return transcripts.choose(name, side.channel, side.has_other_channels, side.talker)
         return None

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,20 +12,20 @@ import numpy as np
 from kwfast.corpus.digests import content_digest, joint_digest
 from kwfast.corpus.information import check_not_misspelt, normalise_information
 from kwfast.corpus.side_audio import SideAudio, check_rate_is_named, held_audio
+from kwfast.corpus.side_words import SideWords, is_found_talker
 from kwfast.corpus.spans import checked_spans, common_spans, covers, turns
-from kwfast.corpus.words import Words, select_words, talkers_words
+from kwfast.corpus.words import Words, select_words
 from kwfast.errors import InputError
-from kwfast.formats.audio import channel_index, excerpt
+from kwfast.formats.audio import OVERRUN_SECONDS, channel_index, excerpt
 from kwfast.formats.features import FRAME_RATE, finite_features, open_features
-from kwfast.formats.rttm import read_rttm
 from kwfast.formats.slf import Lattice, read_slf
-from kwfast.formats.text import PathLike
-from kwfast.formats.transcript import Transcript, Transcripts
-from kwfast.formats.word_times import read_word_times
+from kwfast.formats.text import PathLike, plain_name, plain_suffix
+from kwfast.formats.transcript import EVERYBODY, Transcript
+from kwfast.formats.word_times import holds_words
 
 INPUTS = ("audio", "features", "words", "lattice")
-EVERYBODY = "all"  # as a talker: all speech is one person's
 ARGUMENTS = (*INPUTS, "rate", "channel", "segments", "talker", "start", "end")
+_LONG_WORD = 2.0  # seconds
 
 
 class Side:
@@ -35,7 +36,7 @@ class Side:
     audio : a path, an open file, a file's bytes, or an array of (samples,), (1, samples) or (samples, channels) with
         its `rate`.
     channel : A or B, or a number from 1. A recording whose channels differ needs it.
-    words : a CTM, TextGrid, Whisper JSON or MLF file, or a list of `(word, start, end)`.
+    words : a CTM, TextGrid, MLF or RTTM file, a recogniser's JSON, or a list of `(word, start, end)`.
     segments : the `(start, end)` stretches to keep, or an RTTM file with the `talker`'s turns.
     features : an HTK or .npy file, or a (frames, dimensions) array, at 100 frames a second.
     lattice : an HTK SLF phone lattice of this side alone.
@@ -72,20 +73,17 @@ class Side:
         self._inputs = {kind: _held(kind, value) for kind, value in given if value is not None}
         self.rate = rate
         self.channel = None if channel is None else channel_index(channel)  # from 0
-        self.talker = None if talker is None else str(talker)
-        if isinstance(segments, str | os.PathLike):
-            segments, self.talker = self._turns_in(segments).tolist(), EVERYBODY
-        self.segments = None if segments is None else checked_spans(segments)
+        self.talker = None if talker is None else plain_name(str(talker))
+        self.segments = None if segments is None else self._spans(segments)
+        if isinstance(words, str | os.PathLike) and plain_suffix(words) == ".rttm" and not holds_words(words):
+            within = [self._spans(self._inputs.pop("words")), *([] if self.segments is None else [self.segments])]
+            self.segments = checked_spans(common_spans(within, np.empty((0, 2))))
         self.start, self.end = _checked_excerpt(start, end)
         check_not_misspelt(information, ARGUMENTS)
         self.information: Mapping[str, str] = normalise_information(information)
         if isinstance(self._inputs.get("audio"), np.ndarray):
             self._audio()  # a missing rate or a wrong shape is best refused here
-        if self.talker is not None and words is None and not _is_found_talker(self.talker):
-            raise InputError(
-                f"the talker {self.talker!r} is no number from `kwfast talkers`, and this side has no diarised "
-                "transcript or RTTM file to look the name up in"
-            )
+        self._check_talker()
 
     def __repr__(self) -> str:
         return f"Side({self.name!r})"
@@ -136,7 +134,7 @@ class Side:
         return int(self.rate) if self.rate and callable(self._inputs.get("audio")) else self._audio().sample_rate()
 
     def duration(self) -> float:
-        """The side's seconds, from headers where they tell. Raises if the recording lacks the channel or the excerpt."""
+        """The side's seconds, from headers if they tell. Raises if the recording lacks the channel or the excerpt."""
         if not self.has_audio:
             return len(self.open_features()) / FRAME_RATE
         return self._audio().duration(self.channel, self.start, self.end)
@@ -160,12 +158,14 @@ class Side:
         return read_slf(self._input("lattice")) if self.has_lattice else None
 
     def read_words(self, duration: float) -> Words | None:
-        """The words of a side of `duration` seconds. A slight overrun is clipped, and a real one is an error."""
+        """The words of a side of `duration` seconds. A slight overrun is clipped, and an impossible word is skipped."""
         if (transcript := self.transcript()) is None:
             return None
         duration = min(duration, (self.end or math.inf) - self.start)
         shift = self.start if transcript.from_side_start else 0.0
-        own = self._talkers_words()
+        own = self._choice().of_talker(transcript)
+        if self.talker == EVERYBODY:
+            transcript = replace(transcript, talker=None)
         wanted = np.ones(len(transcript.text), bool) if own is None else own
         if self.segments is not None:
             wanted = wanted & covers(self.segments, transcript.start / 2 + transcript.end / 2 + shift)
@@ -177,7 +177,11 @@ class Side:
         """The (n, 2) seconds from the side's start that are in `segments` and the talker's alone; None for all."""
         within, others = [] if self.segments is None else [self.segments], np.empty((0, 2))
         if (words := self._talkers_words()) is not None and (transcript := self.transcript()) is not None:
-            own, others = turns(transcript, words)
+            shift = self.start if transcript.from_side_start else 0.0
+            # Only a long word with an impossible end would cost any turns, so the audio is seldom opened here.
+            is_doubtful = self.end is None and (transcript.end - transcript.start > _LONG_WORD).any()
+            last = self.start - shift + self.duration() + OVERRUN_SECONDS if is_doubtful else math.inf
+            own, others = (spans + shift for spans in turns(transcript, words, last))
             within.append(own)
         if not within:
             return None
@@ -185,44 +189,28 @@ class Side:
 
     def transcript(self) -> Transcript | None:
         """The words as written: those of this recording and channel, where their file holds several."""
-        if not self.has_words:
-            return None
-        words = self._input("words")
-        found = read_word_times(words) if isinstance(words, Path) else words
-        if not isinstance(found, Transcripts):
-            return found
-        return self._own_in(found, "words") if found.recordings else Transcript.of([], words)
+        self._check_talker()
+        return self._choice().transcript(self._input("words")) if self.has_words else None
+
+    def _choice(self) -> SideWords:
+        return SideWords(self.path, self.name, self.channel, self.talker, self.has_other_channels)
 
     def _talkers_words(self) -> np.ndarray | None:
-        """Which words of a diarised transcript are the chosen talker's."""
-        if self.talker in (None, EVERYBODY) or (transcript := self.transcript()) is None:
-            return None
-        is_found = transcript.talker is None and _is_found_talker(str(self.talker))
-        return None if is_found else talkers_words(transcript, str(self.talker))
+        transcript = None if self.talker in (None, EVERYBODY) else self.transcript()
+        return None if transcript is None else self._choice().of_talker(transcript)
 
-    def _turns_in(self, rttm: PathLike) -> np.ndarray:
-        """Where the talker speaks alone."""
-        listed = self._own_in(read_rttm(rttm), "turns")
-        if self.talker is None and len(names := sorted(set(np.asarray(listed.talker)))) > 1:
-            raise InputError(f"has several talkers; choose one of {', '.join(names)}", rttm)
-        own = np.ones(len(listed.text), bool) if self.talker is None else talkers_words(listed, self.talker)
-        spans = np.stack([listed.start, listed.end], axis=1)
-        if not len(alone := common_spans([spans[own]], spans[~own])):
-            raise InputError(f"has no time in which {self.talker or 'its talker'} speaks alone", rttm)
-        return alone
+    def _check_talker(self) -> None:
+        if self.talker is not None and not self.has_words and not is_found_talker(self.talker):
+            raise InputError(
+                f"the talker {self.talker!r} is no number from `kwfast talkers`, and this side has no diarised "
+                "transcript or RTTM file to look the name up in"
+            )
 
-    def _own_in(self, found: Transcripts, what: str) -> Transcript:
-        names = [self.path.stem, self.path.name] if self.path else []
-        if named := [name for name in names if name in found]:
-            name = named[0]
-        elif len(found.recordings) == 1:
-            (name,) = found.recordings
-        else:
-            raise InputError(f"holds the {what} of several recordings, and none is named as {self.name} is", found.path)
-        transcript = found.choose(name, self.channel, lambda: bool(named) and self.has_other_channels())
-        if transcript is None:
-            raise InputError(f"has no {what} for {self.name}, only for another channel", found.path)
-        return transcript
+    def _spans(self, segments: Iterable[tuple[float, float]] | PathLike) -> np.ndarray:
+        """Once the talker's turns are taken from an RTTM file, all that is left is one person's."""
+        if isinstance(segments, str | os.PathLike):
+            segments, self.talker = self._choice().turns_in(segments).tolist(), EVERYBODY
+        return checked_spans(segments)
 
     def has_other_channels(self) -> bool:
         return self._audio().has_several_channels() if self.has_audio else self.channel is not None
@@ -253,10 +241,10 @@ class Side:
         for kind, value in self._inputs.items():
             if isinstance(value, Path):
                 source[kind] = str(value)
-            elif isinstance(value, Transcript) and value.talker is None:
+            elif isinstance(value, Transcript):
                 times = np.stack([value.start, value.end], axis=1) + (self.start if value.from_side_start else 0)
                 pairs = np.where(np.isnan(times), np.array(None), times).tolist()
-                source[kind] = [[word, *pair] for word, pair in zip(value.text, pairs, strict=True)]
+                source[kind] = [[row[0], *pair, *row[3:]] for row, pair in zip(value.rows(), pairs, strict=True)]
             else:
                 return None
         channel = None if self.channel is None else self.channel + 1
@@ -274,7 +262,12 @@ class Side:
 
     @classmethod
     def from_source(cls, source: Mapping[str, Any]) -> "Side":
-        side = cls(**{name: value for name, value in source.items() if name != "information"})
+        options = {name: value for name, value in source.items() if name != "information"}
+        if "words" in options or "segments" in options or "talker" not in options:
+            side = cls(**options)
+        else:  # the transcript that names the talker may follow, from the corpus's CTM
+            side = cls(**options | {"talker": None})
+            side.talker = plain_name(str(options["talker"]))
         side.information = normalise_information(source.get("information", {}))
         return side
 
@@ -294,10 +287,6 @@ class Side:
             return str(stated), self.rate
         content = self._input(kind)
         return content_digest(content), self.rate if kind == "audio" and isinstance(content, np.ndarray) else None
-
-
-def _is_found_talker(talker: str) -> bool:
-    return talker == EVERYBODY or (talker.isdecimal() and len(talker) < 4)
 
 
 def _held(kind: str, value: Any) -> Any:

@@ -31,9 +31,9 @@ def common_spans(within: list[np.ndarray], outside: np.ndarray) -> np.ndarray:
     return edges[np.diff(kept, prepend=False)].reshape(-1, 2)
 
 
-def turns(transcript: Transcript, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The runs of a talker's `own` words, pauses included, and the words of everybody else."""
-    timed = np.flatnonzero(transcript.end > transcript.start)
+def turns(transcript: Transcript, own: np.ndarray, last: float) -> tuple[np.ndarray, np.ndarray]:
+    """The runs of a talker's `own` words, pauses included, and the words of everybody else, that end by `last`."""
+    timed = np.flatnonzero((transcript.start < transcript.end) & (transcript.end <= last))
     timed = timed[np.argsort(transcript.start[timed], kind="stable")]
     words, own = np.stack([transcript.start[timed], transcript.end[timed]], axis=1), own[timed]
     pauses = np.stack([words[:-1, 0], words[1:, 1]], axis=1)[own[:-1] & own[1:]]

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from kwfast.errors import InputError, suggestion
+from kwfast.errors import InputError
 from kwfast.formats.audio import OVERRUN_SECONDS
 from kwfast.formats.transcript import Transcript
 
@@ -24,6 +24,8 @@ SILENCES = frozenset(["sil", "sp", "<sil>", "[sil]", "[silence]", "<eps>", "<s>"
 SILENCES |= {"sent-start", "sent-end", "!sent_start", "!sent_end", "<p:>"}
 NOT_A_WORD = "<unk>"  # stands for every noise, fragment and unknown word
 
+_FEW_WORDS, _SMALL_SHARE = 10, 0.1  # more impossible words than both are no recogniser's slip
+_SHORTEST_WORD = 0.005  # seconds; if none is longer, the times are in another unit
 _MAX_GAP_IN_ALIAS = 0.2  # seconds between the halves of "uh huh"
 _SAME_MARKS = str.maketrans("\u2018\u2019\u02bc`\u2010\u2011_", "''''-- ")
 _NOISE = re.compile(r"<.*>|\[.*\]|\{.*\}|\+\+.*\+\+|%\w+|spn|\(?(-\w+|[\w']+-)\)?")
@@ -58,7 +60,7 @@ class Words:
     start: np.ndarray  # (n,) seconds from the side's start
     end: np.ndarray
     follows: np.ndarray  # (n,) False at 0, and after a skipped word or another talker's: no phrase spans that gap
-    skipped: int = 0  # words without times or length, noises and fragments
+    skipped: int = 0  # words without times or length or with impossible ones, noises and fragments
 
     def __len__(self) -> int:
         return len(self.text)
@@ -70,44 +72,26 @@ class Words:
         return Transcript(np.insert(np.array(self.text, object), gaps, NOT_A_WORD), start, end, from_side_start=True)
 
 
-def talkers_words(transcript: Transcript, talker: str) -> np.ndarray:
-    """Which words are the chosen talker's."""
-    if talker not in (names := _talkers(transcript, slice(None))):
-        raise InputError(f"has no speaker {talker!r}{suggestion(talker, names) or ', nor any'}", transcript.path)
-    return np.asarray(transcript.talker == talker)
-
-
-def _talkers(transcript: Transcript, words: np.ndarray | slice) -> list[str]:
-    return [] if transcript.talker is None else sorted(set(transcript.talker[words]) - {""})
-
-
 def select_words(
     transcript: Transcript, wanted: np.ndarray, duration: float, *, offset: float, excerpt: bool, name: str
 ) -> Words:
     """The `wanted` words of a side that starts `offset` seconds into the transcript.
 
     If the side is an `excerpt` that ends before the recording does, later words are not its own. Otherwise they are
-    an error, and so are the words of several talkers.
+    impossible. The words of several talkers are an error.
     """
     text = np.fromiter(map(normalise_word, transcript.text.tolist()), object, len(wanted))
-    start, end = transcript.start, transcript.end
-    spoken, timed = text != "", ~(np.isnan(start) | np.isnan(end))
-    too_late = end > (1e9 if excerpt else offset + duration + OVERRUN_SECONDS)
-    for faulty, fault in [
-        (start < -OVERRUN_SECONDS, "starts before the recording"),
-        (end < start, "ends before it starts"),
-        (too_late, f"lies past the end of {name}, at {offset + duration:.2f} s"),
-    ]:
-        if (faulty := faulty & spoken).any():
-            at = faulty.argmax()
-            message = f"the word {transcript.text[at]!r}, from {start[at]:g} to {end[at]:g} s, {fault}"
-            raise InputError(message, transcript.path, None if transcript.lines is None else int(transcript.lines[at]))
+    spoken, last = text != "", 1e9 if excerpt else offset + duration
+    start, end = _possible_times(transcript, spoken, last, name)
+    timed = ~(np.isnan(start) | np.isnan(end))
+    if not (end - start > _SHORTEST_WORD).any() and (spoken & (text != NOT_A_WORD)).sum() > 1:
+        raise InputError("has no usable times: no word has a start and a later end, in seconds", transcript.path)
 
     # A word without times stays behind the one that it follows in the file.
     anchor = np.maximum.accumulate(np.where(timed, np.arange(len(timed)), 0))
     middle = np.where(timed, (start + end) / 2, 0)[anchor] - offset
     inside = spoken & (middle >= (0 if offset else -np.inf)) & (middle < (duration if excerpt else np.inf))
-    if len(names := _talkers(transcript, inside & wanted & timed)) > 1:
+    if len(names := transcript.talkers(inside & wanted & timed)) > 1:
         raise InputError(f"has several speakers ({', '.join(names[:12])}): choose one as the talker", transcript.path)
     order = np.flatnonzero(inside)
     order = order[np.argsort(np.where(timed, start, -np.inf)[anchor[order]], kind="stable")]
@@ -117,6 +101,30 @@ def select_words(
     kept = np.flatnonzero(wanted & usable)
     follows = np.diff(kept, prepend=-2) == 1
     return _join_aliases(text[kept].tolist(), start[kept], end[kept], follows, int((wanted & ~usable).sum()))
+
+
+def _possible_times(
+    transcript: Transcript, spoken: np.ndarray, last: float, name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and ends, with NaN for those that cannot be in a recording of `last` seconds. Many are an error."""
+    start, end = transcript.start, transcript.end
+    faults = {
+        "starts before the recording": start < -OVERRUN_SECONDS,
+        "ends before it starts": end < start,
+        f"lies past the end of {name}, at {last:.2f} s": end > last + OVERRUN_SECONDS,
+    }
+    if not (impossible := np.any([*faults.values()], axis=0)).any():
+        return start, end
+    count, total = (impossible & spoken).sum(), spoken.sum()
+    if count > min(total / 2, max(_FEW_WORDS, _SMALL_SHARE * total)):
+        at = (impossible & spoken).argmax()
+        fault = next(fault for fault, faulty in faults.items() if faulty[at])
+        message = (
+            f"the word {transcript.text[at]!r}, from {start[at]:g} to {end[at]:g} s, {fault}. {count:,} of {total:,} "
+            "words are impossible: is this another recording's transcript, or are its times not in seconds?"
+        )
+        raise InputError(message, transcript.path, None if transcript.lines is None else int(transcript.lines[at]))
+    return np.where(impossible, np.nan, start), np.where(impossible, np.nan, end)
 
 
 def _join_aliases(text: list[str], start: np.ndarray, end: np.ndarray, follows: np.ndarray, skipped: int) -> Words:

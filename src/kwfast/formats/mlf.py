@@ -5,34 +5,29 @@ from collections.abc import Collection
 from pathlib import PureWindowsPath
 
 from kwfast.errors import InputError
-from kwfast.formats.text import PathLike
-from kwfast.formats.transcript import Transcript, Transcripts, read_limited
+from kwfast.formats.text import PathLike, read_lines
+from kwfast.formats.transcript import Transcript, Transcripts
 
 MAX_BYTES = 2**28
-MAX_LINES = 6_000_000
-MAX_LINES_IN_ENTRY = 500_000
 
 _UNITS = 10_000_000  # a second
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
 _PAUSES = ("sil", "sp")
-_MOST_FIELDS = 12  # two times, then a name and a score for each level
 
 _Label = tuple[float, float, list[str]]  # start, end, and the names on its line, from the lowest level up
 
 
 def read_mlf(path: PathLike, exact: Collection[str] = ()) -> Transcripts:
     """Each entry, under the stem of its pattern. Of alternatives (`///`), the first is taken."""
-    text = read_limited(path, MAX_BYTES, MAX_LINES)
-    if not text.lstrip().startswith("#!MLF!#"):
+    lines = read_lines(path, limit=MAX_BYTES)
+    if next(lines, (0, ""))[1] != "#!MLF!#":
         raise InputError("does not start with #!MLF!#", path)
     transcripts = Transcripts(path, exact)
     name, first_branch, number = None, True, 0
     labels: list[_Label] = []
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if len(labels) > MAX_LINES_IN_ENTRY:
-            raise InputError(f"the entry for {name!r} is past the limit of {MAX_LINES_IN_ENTRY:,} labels", path, number)
-        if line in ("", "#!MLF!#"):
+    for number, line in lines:
+        if line == "#!MLF!#":
             continue
         if name is None:
             if not (pattern := re.fullmatch(r'"(.+)"', line)):
@@ -46,7 +41,7 @@ def read_mlf(path: PathLike, exact: Collection[str] = ()) -> Transcripts:
         elif line == "///":
             first_branch = False
         elif first_branch:
-            fields = line.split(maxsplit=_MOST_FIELDS)[:_MOST_FIELDS]
+            fields = line.split()
             if len(fields) < 3 or not all(map(_NUMBER.fullmatch, fields[:2])):
                 raise InputError("has no times: kwfast needs `start end label`, as HVite writes", path, number)
             start, end = (round(float(time), 0) / _UNITS for time in fields[:2])

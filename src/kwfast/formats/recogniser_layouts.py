@@ -79,6 +79,7 @@ LAYOUTS = {
     "a list of words": Layout(".", ".", "word", mark="start"),
 }
 
-SPEAKER_KEYS = ("speaker", "speaker_label", "speakerLabel", "speaker_id", "SpeakerId", "speakerTag", "speaker_tag")
+UNSET_AT_ZERO = ("speakerTag", "speaker_tag")
+SPEAKER_KEYS = ("speaker", "speaker_label", "speakerLabel", "speaker_id", "SpeakerId", *UNSET_AT_ZERO)
 PHRASE_TEXT = "text transcript lexical Lexical"
 AWS_SPEAKERS = "results.speaker_labels.segments.*.items.*"  # older files name speakers only here

@@ -1,6 +1,7 @@
 """The JSON of speech recognisers, read by the table in `recogniser_layouts`."""
 
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,8 +9,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from kwfast.errors import InputError
-from kwfast.formats.recogniser_layouts import AWS_SPEAKERS, LAYOUTS, PHRASE_TEXT, SPEAKER_KEYS, Layout
-from kwfast.formats.text import PathLike, read_bytes, read_text
+from kwfast.formats.recogniser_layouts import AWS_SPEAKERS, LAYOUTS, PHRASE_TEXT, SPEAKER_KEYS, UNSET_AT_ZERO, Layout
+from kwfast.formats.text import MISSING, PathLike, read_bytes, read_text, require_memory
 from kwfast.formats.transcript import (
     MAX_TRANSCRIPT_BYTES,
     NAMELESS,
@@ -21,6 +22,7 @@ from kwfast.formats.transcript import (
 )
 
 MAX_VALUES = 4_000_000
+_MOST_UNTIMED = 1_000_000  # words of phrases without times that are counted, so that memory holds them
 
 _MAKERS = "Whisper, OpenAI, Transformers, whisper.cpp, Vosk, AWS, Google, Azure, Deepgram or AssemblyAI"
 _NEXT_DOCUMENT = re.compile(r"[^\s,]")
@@ -78,13 +80,15 @@ def read_json(path: PathLike) -> Transcript | Transcripts:
 def _documents(path: PathLike) -> list[Any]:
     """One result, a list of them, or one after another, as a streaming recogniser gives them."""
     content = read_bytes(path, limit=MAX_TRANSCRIPT_BYTES)
-    if sum(map(content.count, b",[{")) > MAX_VALUES:
+    if (values := sum(map(content.count, b",[{"))) > MAX_VALUES:
         raise InputError(f"has more than the limit of {MAX_VALUES:,} values", path)
+    require_memory(200 * values + 9 * len(content), path)
     # whisper.cpp writes each token's bytes, even if they end inside a character.
     is_bytes = b'"transcription"' in content and b'"tokens"' in content
     text = content.decode("utf-8-sig", "surrogateescape") if is_bytes else read_text(path)
     decoder = json.JSONDecoder(strict=False)  # Python's parser takes the NaN of a word that WhisperX could not align
-    documents, position = [], 0
+    documents: list[Any] = []
+    position = 0
     try:
         while (found := _NEXT_DOCUMENT.search(text, position)) or not position:
             document, position = decoder.raw_decode(text, found.start() if found else 0)
@@ -137,7 +141,8 @@ def _places(place: _Place, steps: list[Any], layout: Layout) -> Iterator[_Place]
     value, talker, channel = place
     if isinstance(value, dict):
         for key in SPEAKER_KEYS:
-            if (label := value.get(key)) not in (None, "") and (label or not key.lower().endswith("tag")):  # 0: unset
+            label = value.get(key)
+            if isinstance(label, str | int) and label not in ("", 0 if key in UNSET_AT_ZERO else ""):
                 talker = talker_name(label)
                 break
         if (number := _field(value, layout.channel)) is not None:
@@ -187,7 +192,8 @@ def _words_by_channel(documents: list[Any], maker: str) -> dict[int, list[_Word]
             places = list(_places(phrase, _steps(layout.words)[0], layout))
             if not places:  # its channel exists all the same, and its words count as skipped
                 untimed = "" if layout.has_tokens else str(_field(phrase.value, PHRASE_TEXT) or "")
-                channels[phrase.channel] += [_Word(text, None, None, phrase.talker) for text in untimed.split()]
+                room = max(0, _MOST_UNTIMED - len(words := channels[phrase.channel]))
+                words += [_Word(text, None, None, phrase.talker) for text in untimed.split(maxsplit=room)[:room]]
             for position, (value, talker, channel) in enumerate(places):
                 text = str(written) if (written := _field(value, layout.text)) is not None else "<unk>"
                 word = _Word(text, *_times(value, layout), talker or talker_name(listed.get(value.get("start_time"))))
@@ -216,7 +222,9 @@ def _number(time: Any) -> float:
     """Google writes "1.200s", or seconds and nanoseconds apart."""
     if isinstance(time, dict):
         return float(time.get("seconds", 0)) + float(time.get("nanos", 0)) / 1e9
-    return float(time.removesuffix("s") if isinstance(time, str) else time)
+    if isinstance(time, str):
+        return math.nan if time.lower() in ("", *MISSING) else float(time.removesuffix("s"))
+    return float(time)
 
 
 def _joined(word: _Word, piece: _Word) -> _Word:

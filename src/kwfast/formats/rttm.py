@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterable
 
 from kwfast.errors import InputError
-from kwfast.formats.text import PathLike
+from kwfast.formats.text import PathLike, plain_name, read_lines
 from kwfast.formats.transcript import (
     MAX_TRANSCRIPT_BYTES,
     Transcript,
     Transcripts,
     channel_label,
-    read_limited,
     recording_name,
     talker_name,
 )
@@ -23,8 +22,8 @@ def read_rttm(path: PathLike, kind: str = TURNS) -> Transcripts:
     """The lines of one type. A turn is a word without text."""
     found = Transcripts(path)
     rows: dict[tuple[str, str], list[tuple[str, float, float, str]]] = {}
-    for number, line in enumerate(read_limited(path, MAX_TRANSCRIPT_BYTES, MAX_LINES).split("\n"), 1):
-        if not (fields := line.split(maxsplit=20)) or fields[0].upper() != kind:
+    for number, line in read_lines(path, limit=MAX_TRANSCRIPT_BYTES, most=MAX_LINES):
+        if (fields := line.split())[0].upper() != kind:
             continue
         try:
             start, length = (float(time.replace(",", ".")) for time in fields[3:5])
@@ -34,12 +33,10 @@ def read_rttm(path: PathLike, kind: str = TURNS) -> Transcripts:
             start = length = math.nan
         if not (0 <= start < math.inf and 0 <= length < math.inf):
             raise InputError(f"expected {kind}, file, channel, start, duration, <NA>, <NA> and a name", path, number)
-        row = (
-            ("", start, start + length, talker)
-            if kind == TURNS
-            else (fields[5], start, start + length, talker_name(talker))
+        word, talker = ("", plain_name(talker)) if kind == TURNS else (fields[5], talker_name(talker))
+        rows.setdefault((found.key(fields[1]), channel_label(fields[2])), []).append(
+            (word, start, start + length, talker)
         )
-        rows.setdefault((found.key(fields[1]), channel_label(fields[2])), []).append(row)
     for (name, channel), words in rows.items():
         found.add(name, channel, Transcript.of(words, path))
     return found

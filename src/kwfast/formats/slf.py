@@ -11,10 +11,12 @@ from kwfast._ext.fields import FieldError, read_fields
 from kwfast._ext.lattice import path_sums, sorted_links
 from kwfast.errors import InputError
 from kwfast.formats.mlf import unescaped
-from kwfast.formats.text import PathLike, read_text
+from kwfast.formats.text import PathLike, require_memory
+from kwfast.formats.transcript import read_limited
 
 MAX_BYTES = 2**30
 MAX_NODES_AND_LINKS = 20_000_000
+MAX_LINES = MAX_NODES_AND_LINKS + 1000
 MAX_LOG_WEIGHT = 1e12  # beyond this, rounding in a path's sum swamps the differences between paths
 
 _HEADER_FIELDS = {
@@ -36,6 +38,7 @@ _BODY_FIELDS = {
     "node": ("I",),
     "time": ("t", "time"),
 }
+_BYTES_A_RECORD = 240  # of memory, while a file is read
 _SCALES = {"acoustic": "acscale", "language": "lmscale", "pronunciation": "prscale"}
 _FIRST_RECORD = re.compile(rb"^[ \t]*[IJ]=", re.MULTILINE)
 
@@ -95,7 +98,7 @@ def read_slf(path: PathLike) -> Lattice:
     A node's label ends at the node's time, as in HTK, unless PocketSphinx wrote the file: then it starts there.
     Where every link has a posterior (`p=`) and they are not all 1, the weights come from these and not from the scores.
     """
-    text = read_text(path, limit=MAX_BYTES).encode()
+    text = read_limited(path, MAX_BYTES, MAX_LINES).encode()
     first_record = _FIRST_RECORD.search(text)
     if first_record is None:
         raise InputError("is not an SLF lattice: no line starts with I= or J=", path)
@@ -150,6 +153,7 @@ def _read_body(
 ) -> tuple[_Records, _Records, np.ndarray]:
     """The nodes, the links, and the labels that their `label` columns index. The last label, at -1, is null."""
     max_rows = min(int(header["nodes"] + header["links"]), len(body) // 4) + 1  # one more, to notice a surplus
+    require_memory(_BYTES_A_RECORD * max_rows, path)
     columns, words, lines = _read_columns(body, _BODY_FIELDS, max_rows, lines_before, path)
     is_node, is_link = ~np.isnan(columns["node"]), ~np.isnan(columns["link"])
     _Records(columns, lines, path).refuse(is_node == is_link, "expected a node (I=) or a link (J=)")

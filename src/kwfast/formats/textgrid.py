@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kwfast.errors import InputError
-from kwfast.formats.text import PathLike
+from kwfast.formats.text import PathLike, plain_name
 from kwfast.formats.transcript import MAX_TRANSCRIPT_BYTES, Transcript, are_phrases, read_limited
 
 MAX_LINES = 4_000_000
@@ -67,7 +67,7 @@ def _interval_tiers(text: str, path: PathLike) -> Iterator[tuple[str, list[_Inte
         kind, name, _start, _end, size = map(take, (_STRING, _STRING, _NUMBER, _NUMBER, _NUMBER))
         if not re.fullmatch("[0-9]{1,9}", size):
             raise InputError(f"is not a TextGrid: {size!r} is no count", path)
-        return kind, name.strip(), int(size)
+        return kind, plain_name(name), int(size)
 
     *_, tiers_due = heading()
     while tiers_due > 0 or ahead:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kwfast.errors import InputError
-from kwfast.formats.text import MISSING, PathLike, read_text
+from kwfast.formats.text import MISSING, PathLike, plain_name, read_text, require_memory
 
 MAX_TRANSCRIPT_BYTES = 2**26  # of a TextGrid, JSON or RTTM file
 EVERYBODY = "all"  # as a talker: all speech is one person's
@@ -53,21 +53,22 @@ class Transcript:
 
 
 def read_limited(path: PathLike, max_bytes: int, max_lines: int) -> str:
-    """A small gzipped file can unpack to more lines than memory holds, so these are limited as well as bytes."""
+    """The text of a file that is parsed whole, if there is room for the copy that parsing needs."""
     text = read_text(path, limit=max_bytes)
     if len(text) > max_lines and text.count("\n", 0, -1) >= max_lines:
         raise InputError(f"has more than the limit of {max_lines:,} lines", path)
+    require_memory(len(text) * (1 if text.isascii() else 4), path)
     return text
 
 
 def recording_name(name: str) -> str:
     """A name as it can stand in a CTM: composed, and with underscores for spaces."""
-    return "_".join(unicodedata.normalize("NFC", name).split())
+    return "_".join(plain_name(name).split())
 
 
 def talker_name(label: object) -> str:
     """A speaker's label as text, which is empty if it stands for nobody in particular."""
-    return "" if str(label).lower() in _NOBODY else str(label)
+    return "" if str(label).lower() in _NOBODY else plain_name(str(label))
 
 
 def channel_label(written: str) -> str:
@@ -122,7 +123,7 @@ class Transcripts:
                 return found[""]
         if channel is None:
             if len(found) > 1:
-                labels, of = " and ".join(sorted(found)).upper(), f" of {name!r}" if name else ""
+                labels, of = " and ".join(sorted(map(str.upper, found))), f" of {name!r}" if name else ""
                 raise InputError(f"has words on channels {labels}{of}: name the channel", self.path)
             return next(iter(found.values()))
         first_number = 0 if "0" in self.labels else 1 if "2" in self.labels else None

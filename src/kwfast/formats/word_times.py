@@ -39,10 +39,12 @@ def read_word_times(path: PathLike, exact: Collection[str] = ()) -> Transcript |
 
 @lru_cache(maxsize=4)  # many sides may name one file
 def _read(version: tuple[str, int, int, int], exact: frozenset[str]) -> Transcript | Transcripts:
-    path = version[0]
+    path, size, *_ = version
     match plain_suffix(path):
         case ".ctm" | "":  # Kaldi names its file `ctm`
             return read_ctm(path, exact)
+        case _ if not size:
+            raise InputError("is empty", path)
         case ".mlf":
             return read_mlf(path, exact)
         case ".textgrid":
