@@ -1,5 +1,6 @@
 """Opening kwfast's own HDF5 files. Each says what it is and which version of the format it has."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from kwfast.formats.text import PathLike, file_status
 from kwfast.store.ownership import check_replaceable, stated_kind
 from kwfast.store.schema import FORMAT_VERSION
 
+_MOST_EMPTY = 2**28  # bytes in one row of an array that has none
+
 
 def checksum(*arrays: np.ndarray) -> int:
     """The 64-bit XXH3 of the arrays' bytes, one after the other."""
@@ -21,6 +24,18 @@ def checksum(*arrays: np.ndarray) -> int:
     for array in arrays:
         state.update(np.ravel(array).view(np.uint8).data)
     return state.intdigest()
+
+
+def held_dataset(file: h5py.File, name: str) -> h5py.Dataset:
+    """A dataset whose values are all in the file. HDF5 lets a small file claim any size, or point to other files."""
+    if isinstance(file.get(name, getlink=True), h5py.ExternalLink) or not isinstance(found := file[name], h5py.Dataset):
+        raise ValueError(f"{name} is not an array")
+    size = math.prod(max(length, 1) for length in found.shape) * found.dtype.itemsize
+    if size > (file.id.get_filesize() if found.size else _MOST_EMPTY) or found.dtype.hasobject:
+        raise ValueError(f"{name} claims {size:,} bytes that the file does not hold")
+    if found.external or found.is_virtual:
+        raise ValueError(f"{name} points to another file")
+    return found
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import xxhash
 
 from kwfast.errors import DamagedFileError, InputError
 from kwfast.formats.text import PathLike
-from kwfast.store.files import checksum, reading, writing
+from kwfast.store.files import checksum, held_dataset, reading, writing
 from kwfast.store.schema import UnknownKindError, from_tree, to_tree
 from kwfast.store.upgrade import upgraded
 
@@ -50,9 +50,13 @@ def write_record(path: PathLike, kind: str, record: Any) -> None:
 
 def read_record(path: PathLike, kind: str, record_type: type[Record]) -> Record:
     """The record in a file of any released version, with every byte of it checked."""
+    loaded = 0
 
     def load_array(node: dict[str, Any]) -> np.ndarray:
-        array = _checked(file[node["dataset"]], node["checksum"], path)
+        nonlocal loaded
+        array = _checked(held_dataset(file, node["dataset"]), node["checksum"], path)
+        if (loaded := loaded + array.nbytes) > file.id.get_filesize():
+            raise ValueError("its arrays claim more bytes than it holds")
         return (np.char.decode(array) if array.size else array).astype(np.str_) if node["text"] else array
 
     with reading(path, kind) as file:
@@ -69,7 +73,7 @@ def read_outline(path: PathLike, kind: str) -> dict[str, Any]:
 
 
 def _tree(file: h5py.File, path: PathLike, kind: str) -> dict[str, Any]:
-    contents = _checked(file[_CONTENTS], file[_CONTENTS].attrs["checksum"], path)
+    contents = _checked(held_dataset(file, _CONTENTS), file[_CONTENTS].attrs["checksum"], path)
     return upgraded(json.loads(contents.tobytes()), kind, int(file.attrs["format_version"]))
 
 

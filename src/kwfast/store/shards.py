@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from kwfast.errors import DamagedFileError, InputError
-from kwfast.store.files import checksum, reading, writing
+from kwfast.store.files import checksum, held_dataset, reading, writing
 from kwfast.store.ownership import kind_of
 from kwfast.store.records import IDENTITY_PATTERN, identity
 from kwfast.store.schema import SHARD_FILE
@@ -52,7 +52,7 @@ class Table:
                 with reading(path, SHARD_FILE) as file:
                     if file.attrs["identity"].decode() != self.folder.name:
                         raise InputError("was made by another model, so it cannot be part of this store", path)
-                    keys = [key.decode() for key in file["keys"][()]]
+                    keys = [key.decode() for key in held_dataset(file, "keys")[()]]
                 if identity(keys) != path.stem:
                     raise DamagedFileError(f"is damaged: its keys do not match its name; {_CURE}", path)
                 self._shards[path] = keys
@@ -71,9 +71,9 @@ class Table:
         rows: Rows = {}
         for path, shard_runs in runs.items():
             with reading(path, SHARD_FILE) as file:
-                checksums = file["checksums"][()]
+                checksums = held_dataset(file, "checksums")[()]
                 for field in file.keys() - _BOOKKEEPING:
-                    rows[field] = _read_runs(file[field], shard_runs, rows.get(field), len(keys))
+                    rows[field] = _read_runs(held_dataset(file, field), shard_runs, rows.get(field), len(keys))
             for there, here, length in shard_runs:
                 if any(_row_checksum(keys[here + i], rows, here + i) != checksums[there + i] for i in range(length)):
                     raise DamagedFileError(f"is damaged: a row fails its checksum; {_CURE}", path)
@@ -93,6 +93,8 @@ class Table:
 
 def _read_runs(dataset: h5py.Dataset, runs: list[list[int]], rows: np.ndarray | None, count: int) -> np.ndarray:
     offsets = dataset.attrs.get("offsets")
+    if max(there + length for there, _, length in runs) > (len(dataset) if offsets is None else len(offsets) - 1):
+        raise ValueError(f"{dataset.name} lacks rows")
     if rows is None:
         rows = np.empty((count, *dataset.shape[1:]), dataset.dtype if offsets is None else object)
     values = None if offsets is None else dataset[()]
