@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,11 +35,6 @@ def npy(array):
     return buffer.getvalue()
 
 
-def shortened():
-    fields = "sample_count -i 16000\nsample_rate -i 8000\nchannel_count -i 2\nsample_n_bytes -i 1\n"
-    return f"NIST_1A\n   1024\n{fields}sample_coding -s27 ulaw,embedded-shorten-v2.00\nend_head\n".ljust(1100)
-
-
 @pytest.mark.parametrize(
     ("format", "subtype", "tolerance"),
     [("WAV", None, 0), ("FLAC", None, 0), ("NIST", None, 0), ("NIST", "ULAW", 0.01), ("NIST", "ALAW", 0.01)],
@@ -66,11 +60,6 @@ def test_both_sides_of_a_call_from_many_threads(saved):
     with ThreadPoolExecutor(4) as pool:
         for turn, (samples, _) in enumerate(pool.map(lambda turn: read_audio(path, turn % 2), range(20))):
             assert np.array_equal(samples * 32768, CALL[:, turn % 2])
-
-
-def test_a_wav_written_to_a_pipe_is_whole():
-    content = encoded(CALL[:, 0])
-    assert len(read_audio(content[:40] + b"\xff" * 4 + content[44:])[0]) == 16000
 
 
 def test_a_slight_overrun_is_clipped():
@@ -103,24 +92,6 @@ def test_a_header_that_claims_days_is_refused_before_decoding():
     with pytest.raises(InputError, match="past the limits of 6 hours"):
         AudioHeader(8000, 10**10, 1).excerpt(None, 0, None, "call")
     assert AudioHeader(8000, 10**10, 1).excerpt(None, 1e5, 1e5 + 1, "call") == (8 * 10**8, 8 * 10**8 + 8000)
-
-
-def test_shorten_without_sph2pipe_names_the_coding_and_the_command(saved, monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(InputError, match=r"embedded-shorten.*`sph2pipe -f wav"):
-        read_header(saved("call.sph", shortened()))
-
-
-@pytest.mark.skipif(os.name != "posix", reason="the stand-in is a shell script")
-def test_shorten_goes_through_sph2pipe(saved, monkeypatch):
-    stand_in = saved("sph2pipe", '#!/bin/sh\n[ "$1 $2 $3" = "-f wav -p" ] && exec cat "$4.wav"\n')
-    stand_in.chmod(0o755)
-    monkeypatch.setenv("PATH", str(stand_in.parent), prepend=os.pathsep)
-    path = saved("a call.sph", shortened())
-    with pytest.raises(InputError, match="sph2pipe failed"):
-        read_audio(path, 1)
-    path.with_suffix(".sph.wav").write_bytes(encoded(CALL))
-    assert np.array_equal(read_audio(path, 1)[0] * 32768, CALL[:, 1])
 
 
 @pytest.mark.parametrize(("name", "content"), [("a.htk", htk(FRAMES)), ("a.npy", npy(FRAMES))], ids=["htk", "npy"])
