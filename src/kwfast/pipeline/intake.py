@@ -1,6 +1,8 @@
 """Fitting a recipe to the corpus at hand."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from copy import copy
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,10 +10,12 @@ from msgspec.structs import replace
 from kwfast.acoustic.units import FEWEST_TOKENS
 from kwfast.api.model import is_default_encoder
 from kwfast.corpus.corpus import Entry
+from kwfast.corpus.side import Side
 from kwfast.encoder.encoder import load_encoder
 from kwfast.errors import InputError, suggestion
 from kwfast.extractors.embedding import Embedding
 from kwfast.extractors.front_ends import FrontEnds
+from kwfast.frontend.band import WIDEBAND_RATE, is_wideband
 from kwfast.frontend.features import FrontEnd, analyse
 from kwfast.frontend.signal import Signal
 from kwfast.pipeline.job import Job
@@ -19,24 +23,41 @@ from kwfast.recipes.files import Parts
 from kwfast.recipes.settings import Augmentation, Recipe
 from kwfast.segmentation.segmenter import Segmenter, shipped_segmenter
 
-_TELEPHONE_RATE, _WIDEBAND_RATE = 8000, 16_000
+_TELEPHONE_RATE = 8000
+_SAMPLED_SIDES, _SAMPLED_SECONDS = 40, 20  # from which the band is judged
 
 
 def choose_front_ends(recipe: Recipe, entries: list[Entry], parts: Parts) -> FrontEnds:
-    """Features if every side has them; else audio, at 16 kHz if every side reaches that, and otherwise at 8 kHz."""
+    """Features if every side has them; else audio, at 16 kHz if the sides hold that band, and otherwise at 8 kHz."""
     used = {name: recipe.frontends[name] for units in recipe.units.values() for name in units.frontends}
     views = tuple(used.values()) or (FrontEnd(),)  # quality measures need a filterbank, even if no extractor does
     if all(entry.side.has_features for entry in entries):
         return FrontEnds(None, entries[0].side.open_features().shape[1], views, pitch=False, segmenter=None)
-    wideband = all(entry.side.sample_rate() >= _WIDEBAND_RATE for entry in entries if entry.side.has_audio)
     pitch = any(view.pitch for view in views) or any(units.extractor.needs_pitch for units in recipe.units.values())
-    rate = recipe.rate or (_WIDEBAND_RATE if wideband else _TELEPHONE_RATE)
+    rate = recipe.rate or _rate_held([entry.side for entry in entries if entry.side.has_audio])
     for name, view in used.items():
         try:
             analyse(Signal(np.zeros(rate // 10, np.float32), rate), [view], pitch=False)
         except InputError as error:
             raise InputError(f"frontends.{name} does not suit audio at {rate} Hz: {error}") from None
     return FrontEnds(rate, None, views, pitch, _segmenter(recipe, parts) if recipe.segment else None)
+
+
+def _rate_held(sides: list[Side]) -> int:
+    """Telephone calls are often saved at a higher rate, so the headers alone do not tell."""
+    if any(side.sample_rate() < WIDEBAND_RATE for side in sides):
+        return _TELEPHONE_RATE
+    sampled = np.random.default_rng(0).permutation(len(sides))[:_SAMPLED_SIDES]
+    return WIDEBAND_RATE if is_wideband(_middles(sides[each] for each in sampled)) else _TELEPHONE_RATE
+
+
+def _middles(sides: Iterable[Side]) -> Iterator[tuple[np.ndarray, int]]:
+    for side in map(copy, sides):
+        with suppress(InputError):  # the fault is reported when the side is measured
+            if not side.is_lazy and (spare := side.duration() - _SAMPLED_SECONDS) > 0:
+                side.start += spare / 2
+                side.end = side.start + _SAMPLED_SECONDS
+            yield side.read_audio()
 
 
 def _segmenter(recipe: Recipe, parts: Parts) -> Segmenter:
