@@ -86,11 +86,13 @@ def test_a_record_that_claims_a_terabyte(tmp_path, kind, name):
         read_record(path, kind, Pair)
 
 
-def test_a_record_that_names_one_array_over_and_over(tmp_path):
+def test_a_record_that_holds_one_array_under_several_names(tmp_path):
     write_record(path := tmp_path / "a.h5", "test", Pair(np.ones(10**4), np.ones(3)))
     with h5py.File(path, "r+") as file:
         first = json.loads(file.pop("contents.json")[()].tobytes())["first"]
-        file["contents.json"] = contents = np.frombuffer(json.dumps({"first": first, "second": first}).encode(), "u1")
+        file["link"] = file["first"]
+        tree = {"first": first, "second": first | {"dataset": "link"}}
+        file["contents.json"] = contents = np.frombuffer(json.dumps(tree).encode(), "u1")
         file["contents.json"].attrs["checksum"] = np.uint64(checksum(contents))
     with pytest.raises(DamagedFileError, match="claim more bytes than it holds"):
         read_record(path, "test", Pair)

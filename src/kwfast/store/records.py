@@ -1,6 +1,7 @@
 """Records as HDF5: each array is a dataset, and one JSON text holds the rest. Nothing is pickled."""
 
 import json
+from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -52,12 +53,16 @@ def read_record(path: PathLike, kind: str, record_type: type[Record]) -> Record:
     """The record in a file of any released version, with every byte of it checked."""
     loaded = 0
 
-    def load_array(node: dict[str, Any]) -> np.ndarray:
+    @cache  # an upgrade may use one array in several places
+    def array_named(name: str, expected: int, is_text: bool) -> np.ndarray:
         nonlocal loaded
-        array = _checked(held_dataset(file, node["dataset"]), node["checksum"], path)
+        array = _checked(held_dataset(file, name), expected, path)
         if (loaded := loaded + array.nbytes) > file.id.get_filesize():
             raise ValueError("its arrays claim more bytes than it holds")
-        return (np.char.decode(array) if array.size else array).astype(np.str_) if node["text"] else array
+        return (np.char.decode(array) if array.size else array).astype(np.str_) if is_text else array
+
+    def load_array(node: dict[str, Any]) -> np.ndarray:
+        return array_named(node["dataset"], node["checksum"], node["text"])
 
     with reading(path, kind) as file:
         try:
