@@ -58,6 +58,7 @@ LOSSY = {
     "a.mp3": MP3,
     "bare.mp3": BARE_MP3,
     "tagged.mp3": ID3V2 + BARE_MP3 + ID3V1,
+    "tag-at-the-end.mp3": MP3 + ID3V2,
     "mp3.wav": ffmpeg(SOUND, "wav", "libmp3lame"),
     "stale-gsm.wav": resized(sndfile(SOUND, "WAV", "GSM610"), b"data", 650),
     "tagged.ogg": VORBIS + ID3V1,

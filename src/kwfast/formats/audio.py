@@ -150,7 +150,7 @@ class _Recording:
         first = next(parts)
         self.header = AudioHeader(first.rate, 0, first.channels)
         self.frames = 0  # that it is known to hold so far
-        self.is_joined = False  # likewise
+        self.is_joined = False  # whether a second file has been found in it
         self._parts = chain([first], parts)
 
     def measure(self) -> AudioHeader:
@@ -253,7 +253,7 @@ def _decode(
             if samples > _LONG_STREAM and recording.frames > foreseen:  # refuse now what would be refused at the end
                 foreseen = read_header(source).frames if recording.is_joined else recording.frames
                 recording.header.check_size(length := max(min(foreseen, last) - first, 0))
-                np.empty(length, np.float32)
+                np.empty(length, np.float32)  # never touched; it only fails if memory is short
             samples += block.size
             wanted = range(channels) if share and samples <= _SHARED_SAMPLES else [channel or 0]
             kept = {each: _appended(kept.get(each), np.ascontiguousarray(block[:, each])) for each in wanted}

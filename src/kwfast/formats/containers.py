@@ -90,15 +90,18 @@ def cut_short(claimed: float, held: float, unit: str) -> InputError:
     return InputError(f"is cut short: its header claims {claimed:,} {unit}, and it holds {held:,}")
 
 
+def id3_size(head: bytes) -> int:
+    """The bytes in the tag with which a file starts, if it does."""
+    return 10 + sum(byte << 7 * place for place, byte in enumerate(head[9:5:-1])) if head.startswith(b"ID3") else 0
+
+
 def joined_files(whole: Extent) -> Iterator[Extent]:
     """Each of the files that lie end to end in this one, with its true size. Raises if one is cut short."""
     while True:
         head = whole.read(0, 12)
-        if head.startswith(b"ID3"):
-            tag = 10 + sum(byte << 7 * place for place, byte in enumerate(head[9:5:-1]))
-            if whole.read(tag, 4) in SIGNATURES:
-                whole = whole.cut(tag)
-                continue
+        if (tag := id3_size(head)) and whole.read(tag, 4) in SIGNATURES:
+            whole = whole.cut(tag)
+            continue
         if head[:4] in _STREAM_STARTS:
             yield from _chained(whole, _STREAM_STARTS[head[:4]])
             return

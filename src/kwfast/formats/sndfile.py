@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 from kwfast.errors import InputError
-from kwfast.formats.containers import TAG, Extent, ExtentFile, cut_short
+from kwfast.formats.containers import TAG, Extent, ExtentFile, cut_short, id3_size
 
 _UNKNOWN_LENGTH = 2**62
 _STREAM_BLOCK = 2**18  # samples at a time, where the length is not stated
@@ -104,11 +104,11 @@ def mp3_parts(extent: Extent, opened: Sndfile) -> Iterator[Sndfile]:
         try:
             counted = Sndfile(extent, _Unsized(ExtentFile(extent)))
         except soundfile.LibsndfileError:
-            if not is_first and (extent.size < _MP3_SCRAP or TAG.match(extent.read(0, 16))):
+            if not is_first and extent.size - id3_size(extent.read(0, 10)) < _MP3_SCRAP:
                 return
             raise
         frames, decoder = counted.frames or 0, Sndfile(extent) if start else opened
-        if frames > (decoder.frames or 0):  # this one is faster, but would stop at its estimate
+        if frames > (decoder.frames or 0):  # the plain decoder is faster, but would stop at its estimate
             counted, decoder = decoder, counted
         counted.close()
         decoder.frames = frames
