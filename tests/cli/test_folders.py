@@ -36,7 +36,7 @@ def test_folders_inside_are_speakers_and_other_files_are_named(command):
     command("enroll list.h5 --corpus known --model run/model.h5")
     command("enroll list.h5 again known/ann")
     assert [len(kwfast.WatchList("list.h5").sources(name)) for name in ("ann", "again")] == [2, 2]
-    assert "does not read: 1 (known/ann/memo.xyz)" in command("identify absent.h5 known", status=2)
+    assert "or lists: 1 (known/ann/memo.xyz)" in command("identify absent.h5 known", status=2)
 
 
 @pytest.mark.parametrize("suffix", FEATURE_SUFFIXES)

@@ -50,9 +50,9 @@ def print_left_out(left_out: Mapping[str, list[str]], *, err: bool = False) -> N
 
 def speakers_in(folder: Path) -> dict[str, list[Path]]:
     """The recordings below a folder, by their speakers' folders or else by their own names. Other files are named."""
+    from kwfast.corpus.sidecars import word_files_beside
     from kwfast.corpus.sources.draft import files_under
     from kwfast.corpus.sources.folders import read_speaker_folders
-    from kwfast.corpus.sources.word_files import word_files_beside
 
     files, speakers = files_under(folder), dict[str, list[Path]]()
     draft = read_speaker_folders(folder, files)
@@ -87,7 +87,7 @@ def sides_of(
     """A side that is `named` has its file's stem as its id, by which an external vector is looked up."""
     from kwfast.corpus.information import check_not_misspelt, normalise_information
     from kwfast.corpus.side import ARGUMENTS
-    from kwfast.corpus.sources.word_files import word_files_beside
+    from kwfast.corpus.sidecars import word_files_beside
     from kwfast.formats.features import FEATURE_SUFFIXES
 
     check_not_misspelt(information, ARGUMENTS)

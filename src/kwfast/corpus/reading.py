@@ -75,15 +75,14 @@ def read_side_table(path: PathLike, required: list[Any], report: Report = refuse
 
 def keyed_rows(table: Table, key: str) -> Table:
     """The rows of a table about sides or speakers, each with a `key` of its own."""
+    require_memory(len(table.frame) * (1000 + 100 * table.frame.width), table.path)  # for an object a row
     table = table.reject(table.frame[key].is_null(), f"the {key} has no id")
     for name in sorted({"start", "end"} & {*table.frame.columns}):
         table = table.with_numbers(name)
     if "sex" in table.frame.columns:
         table = table.with_columns(gender=pl.coalesce(name for name in ("gender", "sex") if name in table.frame))
     ids, first = table.frame[key], table.first_lines(key)
-    table = table.reject(first != table.lines, f"the {key} {{!r}} is also on line {{}}", ids, first)
-    require_memory(len(table.frame) * (1000 + 100 * table.frame.width), table.path)  # for an object a row
-    return table
+    return table.reject(first != table.lines, f"the {key} {{!r}} is also on line {{}}", ids, first)
 
 
 def entry_from_row(row: Mapping[str, Any], folder: Path) -> Entry:

@@ -26,14 +26,20 @@ class Speaker(NamedTuple):
 def speakers_of(entries: Sequence[Entry], *, may_share_sessions: bool, seed: int) -> list[Speaker]:
     """The known speakers, in a random order that depends only on their names and the seed."""
     occasions, genders = defaultdict(list), dict[str, str]()
+    owners = defaultdict(set)
     for entry, file in zip(entries, recording_keys([entry.side for entry in entries]), strict=True):
         if entry.speaker:
+            owners[file, entry.side.channel or 0, entry.side.start, entry.side.talker].add(entry.speaker)
             occasions[entry.speaker].append((entry.side.information.get("session", file), file))
             genders[entry.speaker] = genders.get(entry.speaker) or entry.side.information.get("gender", "")
+    # A few speakers who share a recording stay in the background together, so that it is not in two sets.
+    tied = {name for names in owners.values() if len(names) > 1 for name in names}
     speakers = []
     for name, sides in sorted(occasions.items()):
         apart = all(len(set(kind)) > 1 for kind in zip(*sides, strict=True))
-        speakers.append(Speaker(name, genders[name], len(sides), len(sides) > 1 if may_share_sessions else apart))
+        is_held = name in tied and 2 * len(tied) <= len(occasions)
+        testable = (len(sides) > 1 if may_share_sessions else apart) and not is_held
+        speakers.append(Speaker(name, genders[name], len(sides), testable))
     return [speakers[place] for place in np.random.default_rng(seed).permutation(len(speakers))]
 
 

@@ -13,8 +13,8 @@ from kwfast.evaluation.metrics import SRE08_COSTS, Costs
 from kwfast.formats.audio import AUDIO_SUFFIXES
 from kwfast.formats.features import FEATURE_SUFFIXES
 from kwfast.formats.scores import read_scores
-from kwfast.formats.tables import column_name
-from kwfast.formats.text import PathLike
+from kwfast.formats.tables import GROUPING_BYTES, column_name
+from kwfast.formats.text import PathLike, require_memory
 from kwfast.formats.trials import read_trials
 
 IDS = ("model", "side")
@@ -100,8 +100,10 @@ def scores_of(trials: pl.DataFrame, scores: pl.DataFrame, columns: list[str], pa
         raise InputError("has no trials", path)
     if trials.select(IDS).equals(scores.select(IDS)):
         return scores[columns]
+    require_memory(40 * (len(trials) + len(scores)), path)
     rows = _rows_of(trials, scores)
     if (rows < 0).any():  # tools differ in whether an id keeps its file's suffix
+        require_memory(GROUPING_BYTES * (len(trials) + len(scores)), path)
         bare = [table.select(pl.col(IDS).str.replace(_SUFFIX, "")) for table in (trials, scores)]
         if not any(table.is_duplicated().any() for table in bare):
             rows = _rows_of(*bare)

@@ -90,9 +90,9 @@ def manifest_kind(path: PathLike) -> str | None:
 def read_records(path: PathLike) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each record, and the line that it starts on."""
     text = read_text(path, limit=MAX_MANIFEST_BYTES)
-    if (lines := text.count("\n")) > MAX_LINES:
+    if text.count("\n") > MAX_LINES:
         raise InputError(f"has more than the limit of {MAX_LINES:,} lines", path)
-    require_memory(2 * len(text) + 100 * (text.count(",") + lines), path)
+    require_memory(2 * len(text) + 100 * text.count(",") + 2000 * text.count("}\n"), path)
     decode, line, start, end = json.JSONDecoder().raw_decode, 1, 0, 0
     while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
         line, start = line + text.count("\n", start, gap.end()), gap.end()

@@ -16,8 +16,10 @@ from kwfast.formats.text import INVISIBLE, MISSING, ODD_SPACE, PathLike, blocks_
 
 MAX_COLUMNS = 1000
 MAX_CELLS = 100_000_000
+MAX_ROW_LENGTH = 2**24
 MAX_ROWS = 20_000_000
 MAX_LINES_ABOVE_HEADER = 30
+GROUPING_BYTES = 250  # that Polars takes for each row, to find those that are alike
 
 _Schema = dict[str, type[pl.String]]
 
@@ -62,6 +64,7 @@ class Table:
 
     def first_lines(self, *names: str) -> pl.Series:
         """For each row, the line of the first row that has the same cells in these columns."""
+        require_memory(GROUPING_BYTES * len(self.frame), self.path)
         return self.frame.select(*names, line=self.lines).select(pl.col("line").first().over(names)).to_series()
 
     def with_numbers(self, name: str) -> "Table":
@@ -155,9 +158,12 @@ def _check_size(text: str, width: int, most_rows: int, path: PathLike) -> None:
     if cells > _FEW_CELLS + 4 * len(text):
         cause = f"most of its {lines:,} lines are blank or far short of its {width} columns"
         raise InputError(f"has more than the limit of 4 cells for each character: {cause}", path)
-    if cells > _FEW_CELLS or len(text) > 16 * _FEW_CELLS:
+    if len(text) > MAX_ROW_LENGTH and max(map(len, blocks_of(text))) > MAX_ROW_LENGTH:
+        raise InputError(f"has a line longer than the limit of {MAX_ROW_LENGTH:,} characters", path)
+    if cells + len(text) > _FEW_CELLS:
+        pl.read_csv(b"a\n1")  # starts Polars' threads, whose memory must be counted as taken
         copies = 1 if text.isascii() and "'" not in text else 2
-        require_memory(copies * (20 * cells + len(text)) + 40 * lines + 2**27, path)
+        require_memory(copies * (30 * cells + 2 * len(text)) + 200 * lines + 2**27, path)
 
 
 def _split_line(line: str) -> tuple[str, list[str]]:
@@ -218,19 +224,22 @@ def _quoted_blocks(text: str, delimiter: str, schema: _Schema, path: PathLike, a
     reader = csv.reader(islice(source, above, None), delimiter=delimiter, skipinitialspace=True, strict=True)
     width, read = len(schema), 0
     while True:
-        rows, lines = [], []
+        rows, lines, earlier = [], [], read
         try:
             for row in islice(reader, _FEW_CELLS // 8 // width):
                 if reader.line_num > read + 1 and any(_holds_rows(cell, delimiter, width - 1) for cell in row):
                     raise csv.Error(f"its quote closes on line {above + reader.line_num}, and takes in whole rows")
-                rows.append((row + [""] * width)[:width])
-                lines.append(above + read + 1)
+                if row:
+                    rows.append((row + [""] * width)[:width])
+                    lines.append(above + read + 1)
                 read = reader.line_num
         except csv.Error as error:
             raise InputError(f"a quoted cell is malformed: {error}", path, above + read + 1) from error
-        if not rows:
+        if read == earlier:
             return
-        cells = pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema=schema)
+        cells = pl.DataFrame(
+            dict(zip(schema, zip(*rows, strict=True) if rows else [[]] * width, strict=True)), schema=schema
+        )
         yield _filled_rows(cells, pl.Series(lines, dtype=pl.UInt32))
 
 

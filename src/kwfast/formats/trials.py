@@ -7,8 +7,8 @@ import polars as pl
 from kwfast.errors import InputError
 from kwfast.formats.nist import nist_sides
 from kwfast.formats.problems import Report, refuse
-from kwfast.formats.tables import Table, column_name, read_table, write_table
-from kwfast.formats.text import PathLike
+from kwfast.formats.tables import GROUPING_BYTES, Table, column_name, read_table, write_table
+from kwfast.formats.text import PathLike, require_memory
 
 
 def _spellings(*stems: str) -> list[str]:
@@ -122,6 +122,7 @@ def distinct_pairs(table: Table, values: list[str], what: str) -> Table:
     hashes = table.frame.select("model", "side").hash_rows().sort()  # far cheaper than comparing the ids
     if hashes.n_unique() == len(hashes):
         return table
+    require_memory(GROUPING_BYTES * len(hashes), table.path)
     table = table.filter(table.frame.select(pl.struct("model", "side", *values).is_first_distinct()).to_series())
     first = table.first_lines("model", "side")
     message = f"the trial of {{!r}} and {{!r}} has another {what} on line {{}}"

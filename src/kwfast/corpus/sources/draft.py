@@ -130,7 +130,7 @@ class Draft:
 
 def _unused_reason(suffix: str) -> str:
     is_recording = suffix in AUDIO_SUFFIXES or suffix in FEATURE_SUFFIXES
-    return "recordings that no side uses" if is_recording else "files of a kind that kwfast does not read"
+    return "recordings that no side uses" if is_recording else "files that are not recordings, word times or lists"
 
 
 def counted(names: list[str]) -> str:

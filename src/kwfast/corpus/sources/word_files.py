@@ -1,26 +1,11 @@
-"""Finding the files of word times that are named as recordings are."""
+"""Giving a source's sides their files of word times."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
+from kwfast.corpus.sidecars import describes, preferred_first, recording_described, word_files_beside, word_files_in
 from kwfast.corpus.sources.draft import Draft, files_under
-from kwfast.formats.audio import AUDIO_SUFFIXES
-from kwfast.formats.features import FEATURE_SUFFIXES
 from kwfast.formats.text import plain_name, plain_suffix
-from kwfast.formats.word_times import WORD_SUFFIXES, holds_words
-
-
-def word_files_beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
-    """For `NAME.wav`: `NAME.ctm`, `NAME.wav.json`, `NAME.wav.words.json` and the like, the preferred first."""
-    recordings, named = list(recordings), defaultdict(list)
-    for path in _candidates({recording.parent for recording in recordings}):
-        named[path.parent, _described(path)[0]].append(path)
-    return {
-        recording: [path for path in named[recording.parent, plain_name(recording.stem)] if _fits(path, recording)]
-        for recording in recordings
-    }
 
 
 def find_word_files(draft: Draft, source: Path, words: Path | None) -> None:
@@ -34,7 +19,7 @@ def find_word_files(draft: Draft, source: Path, words: Path | None) -> None:
     recordings = {
         side_id: Path(row.get("audio") or row.get("features") or "none") for side_id, row in draft.rows.items()
     }
-    files = _preferred_first(files_under(words)) if words else _candidates([source])
+    files = preferred_first(files_under(words)) if words else word_files_in([source])
     draft.files += files
     found = _word_files_among(files, {*recordings.values()}) if words else word_files_beside({*recordings.values()})
     for side_id, recording in recordings.items():
@@ -49,7 +34,7 @@ def _word_files_among(files: list[Path], recordings: set[Path]) -> dict[Path, li
     """Those beside a recording, and then those that the last parts of their paths tie to it alone."""
     named = defaultdict[tuple[str, ...], dict[Path, list[Path]]](dict)  # by those parts, then by folder
     for path in files:
-        for tail in _tails(path.parent, _described(path)[0]):
+        for tail in _tails(path.parent, recording_described(path)[0]):
             named[tail].setdefault(path.parent, []).append(path)
     owners = defaultdict(set)
     for path in recordings:
@@ -63,30 +48,8 @@ def _word_files_among(files: list[Path], recordings: set[Path]) -> dict[Path, li
             named[tails[0]].get(recording.parent, []),
             *(group for tail in unique for group in named[tail].values()),
         ]
-        found[recording] = [path for path in next(filter(None, groups), []) if _fits(path, recording)]
+        found[recording] = [path for path in next(filter(None, groups), []) if describes(path, recording)]
     return found
-
-
-def _candidates(folders: Iterable[Path]) -> list[Path]:
-    return _preferred_first(path for folder in filter(os.path.isdir, folders) for path in folder.glob("[!.]*"))
-
-
-def _preferred_first(files: Iterable[Path]) -> list[Path]:
-    found = [path for path in files if plain_suffix(path) in WORD_SUFFIXES]
-    return sorted(found, key=lambda path: (WORD_SUFFIXES.index(plain_suffix(path)), path))
-
-
-def _described(path: Path) -> tuple[str, str]:
-    """The stem of the recording that a file of word times is named for, and its suffix if that is in the name."""
-    name = Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
-    stem, suffix = os.path.splitext(name.removesuffix(".words"))  # noqa: PTH122
-    if suffix.lower() in AUDIO_SUFFIXES or suffix.lower() in FEATURE_SUFFIXES:
-        return plain_name(stem), suffix.lower()
-    return plain_name(stem + suffix), ""
-
-
-def _fits(path: Path, recording: Path) -> bool:
-    return _described(path)[1] in ("", recording.suffix.lower()) and holds_words(path)
 
 
 def _tails(folder: Path, stem: str) -> list[tuple[str, ...]]:
