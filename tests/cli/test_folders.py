@@ -39,6 +39,17 @@ def test_folders_inside_are_speakers_and_other_files_are_named(command):
     assert "or lists: 1 (known/ann/memo.xyz)" in command("identify absent.h5 known", status=2)
 
 
+def test_the_clips_of_common_voice_are_not_one_speaker(command):
+    Path("voices/clips").mkdir(parents=True)
+    Path("voices/validated.tsv").write_text("client_id\tpath\na\t1.mp3\n")
+    assert "holds Common Voice" in command("enroll list.h5 voices --model run/model.h5", status=2)
+
+
+def test_a_converted_recording_keeps_its_word_times(tmp_path):
+    (tmp_path / "a.mp3.ctm").write_text("a.mp3 1 0 1 own\n")
+    assert sides_of([tmp_path / "a.mp3.wav"], None, None, None, None, {})[0].has_words
+
+
 @pytest.mark.parametrize("suffix", FEATURE_SUFFIXES)
 def test_features_are_not_taken_for_audio(tmp_path, suffix):
     (side,) = sides_of([tmp_path / f"a{suffix}"], None, None, None, None, {})

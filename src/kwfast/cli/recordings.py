@@ -51,15 +51,15 @@ def print_left_out(left_out: Mapping[str, list[str]], *, err: bool = False) -> N
 def speakers_in(folder: Path) -> dict[str, list[Path]]:
     """The recordings below a folder, by their speakers' folders or else by their own names. Other files are named."""
     from kwfast.corpus.sidecars import word_files_beside
-    from kwfast.corpus.sources.draft import files_under
-    from kwfast.corpus.sources.folders import read_speaker_folders
+    from kwfast.corpus.sources.layouts import FOLDERS, read_source
 
-    files, speakers = files_under(folder), dict[str, list[Path]]()
-    draft = read_speaker_folders(folder, files)
+    (layout, draft), speakers = read_source(folder), dict[str, list[Path]]()
+    if layout != FOLDERS:  # its lists, and not its folders, say who speaks and when
+        cure = "name the recordings, or use `kwfast prepare` and then `kwfast enroll --corpus`"
+        raise kwfast.InputError(f"is no plain folder of recordings, but holds {layout}: {cure}", folder)
     for row in draft.rows.values():
         path = Path(row.get("audio") or row["features"])
         speakers.setdefault(row.get("speaker") or row["side"], []).append(path)
-    draft.files = files
     beside = word_files_beside(path for paths in speakers.values() for path in paths)
     draft.account_for_files(path for paths in beside.values() for path in paths)
     for note in draft.notes:

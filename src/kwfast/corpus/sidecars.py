@@ -15,7 +15,8 @@ def word_files_beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
     """For `NAME.wav`: `NAME.ctm`, `NAME.wav.json`, `NAME.wav.words.json` and the like, the preferred first."""
     recordings, named = list(recordings), defaultdict(list)
     for path in word_files_in({recording.parent for recording in recordings}):
-        named[path.parent, recording_described(path)[0]].append(path)
+        for stem in recording_stems(path):
+            named[path.parent, stem].append(path)
     return {
         recording: [path for path in named[recording.parent, plain_name(recording.stem)] if describes(path, recording)]
         for recording in recordings
@@ -31,14 +32,20 @@ def preferred_first(files: Iterable[Path]) -> list[Path]:
     return sorted(found, key=lambda path: (WORD_SUFFIXES.index(plain_suffix(path)), path))
 
 
-def recording_described(path: Path) -> tuple[str, str]:
-    """The stem of the recording that a file of word times is named for, and its suffix if that is in the name."""
-    name = Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
-    stem, suffix = os.path.splitext(name.removesuffix(".words"))  # noqa: PTH122
-    if suffix.lower() in AUDIO_SUFFIXES or suffix.lower() in FEATURE_SUFFIXES:
-        return plain_name(stem), suffix.lower()
-    return plain_name(stem + suffix), ""
+def recording_stems(path: Path) -> set[str]:
+    """The stems of the recordings that a file of word times may be named after."""
+    name = _stem(path).removesuffix(".words")
+    stem, dot, suffix = name.rpartition(".")
+    has_suffix = (dot + suffix).lower() in (*AUDIO_SUFFIXES, *FEATURE_SUFFIXES)
+    return {_stem(path), name, stem if has_suffix else name}
 
 
 def describes(path: Path, recording: Path) -> bool:
-    return recording_described(path)[1] in ("", recording.suffix.lower()) and holds_words(path)
+    names = {
+        plain_name(name).casefold() + ending for name in (recording.stem, recording.name) for ending in ("", ".words")
+    }
+    return _stem(path).casefold() in names and holds_words(path)
+
+
+def _stem(path: Path) -> str:
+    return plain_name(Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem)

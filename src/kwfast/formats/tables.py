@@ -163,7 +163,7 @@ def _check_size(text: str, width: int, most_rows: int, path: PathLike) -> None:
     if cells + len(text) > _FEW_CELLS:
         pl.read_csv(b"a\n1")  # starts Polars' threads, whose memory must be counted as taken
         copies = 1 if text.isascii() and "'" not in text else 2
-        require_memory(copies * (30 * cells + 2 * len(text)) + 200 * lines + 2**27, path)
+        require_memory(copies * (30 * cells + 2 * len(text)) + 100 * lines + 2**27, path)
 
 
 def _split_line(line: str) -> tuple[str, list[str]]:

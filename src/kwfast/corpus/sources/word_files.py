@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from kwfast.corpus.sidecars import describes, preferred_first, recording_described, word_files_beside, word_files_in
+from kwfast.corpus.sidecars import describes, preferred_first, recording_stems, word_files_beside, word_files_in
 from kwfast.corpus.sources.draft import Draft, files_under
 from kwfast.formats.text import plain_name, plain_suffix
 
@@ -34,7 +34,7 @@ def _word_files_among(files: list[Path], recordings: set[Path]) -> dict[Path, li
     """Those beside a recording, and then those that the last parts of their paths tie to it alone."""
     named = defaultdict[tuple[str, ...], dict[Path, list[Path]]](dict)  # by those parts, then by folder
     for path in files:
-        for tail in _tails(path.parent, recording_described(path)[0]):
+        for tail in (tail for stem in recording_stems(path) for tail in _tails(path.parent, stem)):
             named[tail].setdefault(path.parent, []).append(path)
     owners = defaultdict(set)
     for path in recordings:
