@@ -1,6 +1,7 @@
 """Every ordinary recording is read whole, and one that is cut short is refused."""
 
 import io
+import os
 import struct
 import sys
 
@@ -184,6 +185,24 @@ def test_opus_is_decoded_by_libsndfile_alone(shared, corpus):
     assert np.array_equal(read_audio(path)[0], expected) and read_header(path).rate == rate
 
 
+@pytest.mark.skipif(os.name != "posix", reason="the stand-in is a shell script")
+def test_shortened_mu_law_goes_through_sph2pipe(saved, monkeypatch, tmp_path):
+    path, unpacked = saved("a call.sph", shortened(CALL, "ulaw")), tmp_path / "unpacked.wav"
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match=r"'ulaw,embedded-shorten.*sph2pipe on PATH"):
+        read_audio(path, 1)
+    script = f'#!/bin/sh\n[ "$1 $2 $3" = "-f wav -p" -a -s "$4" ] && /bin/cat {unpacked}\n'
+    (tmp_path / "sph2pipe").write_text(script)
+    (tmp_path / "sph2pipe").chmod(0o755)
+    with pytest.raises(InputError, match="sph2pipe failed"):
+        read_audio(path, 1)
+    unpacked.write_bytes(sndfile(CALL[:1000]))
+    with pytest.raises(InputError, match="cut short"):
+        read_audio(path, 1)
+    unpacked.write_bytes(sndfile(CALL))
+    assert np.array_equal(read_audio(path, 1)[0] * 32768, CALL[:, 1])
+
+
 def test_each_side_of_a_shortened_call(saved):
     path = saved("call.sph", shortened(CALL))
     assert np.array_equal(np.stack([read_audio(path, each)[0] for each in (0, 1)], axis=1) * 32768, CALL)
@@ -192,7 +211,6 @@ def test_each_side_of_a_shortened_call(saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (shortened(CALL[:256], "ulaw"), r"'ulaw,embedded-shorten.*`sph2pipe -f wav"),
         (shortened(CALL[:2560, :1], count=5000), "claims 5,000 samples, and it holds 2,560"),
         (ffmpeg(SOUND, "mp4", "aac", tracks=0, video=1), "has no audio track"),
         (ffmpeg(SOUND, "mp4", "aac", tracks=2), "has 2 audio tracks"),

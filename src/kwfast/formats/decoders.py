@@ -11,7 +11,7 @@ from kwfast.errors import InputError
 from kwfast.formats.containers import SIGNATURES, Extent, cut_short, joined_files
 from kwfast.formats.media import Media
 from kwfast.formats.sndfile import Sndfile, mp3_parts
-from kwfast.formats.sphere import read_sphere_header
+from kwfast.formats.sphere import Sph2pipe, read_sphere_header
 
 # Files without a header, by the suffixes of Asterisk, FreeSWITCH and SoX: libsndfile's coding, and the rate.
 _RAW = {
@@ -75,8 +75,7 @@ def _decoder(extent: Extent, suffix: str) -> Decoder:
     sphere = read_sphere_header(extent)
     if sphere and "shorten" in sphere.coding:
         if not sphere.coding.startswith("pcm"):
-            cure = "convert it with `sph2pipe -f wav -p IN.sph OUT.wav`"
-            raise InputError(f"is SPHERE with the coding {sphere.coding!r}, which FFmpeg cannot read: {cure}")
+            return Sph2pipe(extent, sphere)
         return _media(extent, "shortened SPHERE", promised=sphere.frames)
     try:
         decoder = Sndfile(extent)
