@@ -59,7 +59,8 @@ def test_an_agent_in_both_calls(figure, field, model):
 
 
 def test_sides_of_one_talker(figure, shared, model):
-    counts = np.array([len(model.talkers(entry.side)) for entry in read_corpus(shared / "libri-sides").select()])
+    entries = read_corpus(shared / "libri-sides").select()
+    counts = np.array([len({turn.talker for turn in model.talkers(entry.side)}) for entry in entries])
     assert counts.min() == 1
     figure(f"{model.recipe.name}: sides of libri-sides that are split", 100 * np.mean(counts > 1), "%", at_most=1)
 
@@ -70,18 +71,15 @@ def test_meetings(figure, shared, model, tmp_path):
     folder, name = shared / "meetings", model.recipe.name
 
     def annotation(turns):
-        return core.Annotation.from_records((core.Segment(*turn[:2]), n, turn[2]) for n, turn in enumerate(turns))
-
-    def found(talkers):
-        return annotation([(*turn, talker.name) for talker in talkers for turn in talker.turns])
+        return core.Annotation.from_records((core.Segment(*turn[1:]), n, turn[0]) for n, turn in enumerate(turns))
 
     truths = {
-        recording: annotation(list(zip(own["1"].start, own["1"].end, own["1"].talker, strict=True)))
+        recording: annotation(list(zip(own["1"].talker, own["1"].start, own["1"].end, strict=True)))
         for recording, own in read_rttm(folder / "turns.rttm").recordings.items()
     }
     for recording, truth in truths.items():
-        talkers = model.talkers(kwfast.Side(folder / f"{recording}.opus"))
-        errors(truth, found(talkers), uem=core.Timeline([core.Segment(0, 30)]))
+        turns = model.talkers(kwfast.Side(folder / f"{recording}.opus"))
+        errors(truth, annotation(turns), uem=core.Timeline([core.Segment(0, 30)]))
     parts = ", ".join(f"{part} {errors[part] / errors['total']:.0%}" for part in ("missed detection", "confusion"))
     figure(f"{name}, meetings: DER with overlaps and no collar ({parts})", 100 * abs(errors), "%")
 
@@ -89,7 +87,7 @@ def test_meetings(figure, shared, model, tmp_path):
     listed.enroll_many(
         {each: kwfast.Side(folder / "dev00.opus", segments=folder / "turns.rttm", talker=each) for each in speakers}
     )
-    named = found(listed.talkers(kwfast.Side(folder / "dev01.opus")))
+    named = annotation(listed.talkers(kwfast.Side(folder / "dev01.opus")))
     right = [each for each in speakers if truths["dev01"].argmax(named.label_timeline(each)) == each in named.labels()]
     figure(f"{name}: speakers of dev00 named rightly in dev01", len(right), "", at_least={"pretrained": 2}.get(name))
 

@@ -180,7 +180,7 @@ def fit_pretrained(corpora: Path, work: Path, names: Sequence[str] = tuple(CREDI
     with open_stores(corpora, work, names) as stores:
         systems = fit_systems([versions[-1] for versions in stores])
         calibration = with_margin(Calibration.fit(RECIPE, *dev_trials(stores, systems)))
-    segmenter = shipped_segmenter().with_encoder(systems.extractors["encoder"].identity)
+    segmenter = replace(shipped_segmenter(), encoder=systems.extractors["encoder"].identity)
     front_ends = replace(systems.front_ends, segmenter=segmenter)
     systems = replace(systems, recipe=structs.replace(RECIPE, segment=True), front_ends=front_ends)
     notes = {

@@ -22,5 +22,6 @@ from .pipeline.run import score as score
 from .pipeline.training import train as train
 from .pipeline.tuning import tune as tune
 from .segmentation.turns import Talker as Talker
+from .segmentation.turns import Turn as Turn
 
 __version__: str

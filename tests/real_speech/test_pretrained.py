@@ -116,7 +116,7 @@ def test_compare_opens_no_connection(pretrained, phrases, tmp_path):
 
 def test_the_encoder_tells_apart_talkers_who_share_a_channel(pretrained, phrases):
     voices = [np.hstack([soxr.resample(*entry.side.read_audio(), RATE) for entry in own]) for own in phrases[-8:]]
-    assert [len(pretrained.talkers(Side(voice, rate=RATE))) for voice in voices] == [1] * len(voices)
+    assert all({turn.talker for turn in pretrained.talkers(Side(voice, rate=RATE))} == {"1"} for voice in voices)
     found = []
     for first, second in pairwise(voices):
         call, owners = conversation([first[: 20 * RATE], second[: 10 * RATE]], [6, 3])

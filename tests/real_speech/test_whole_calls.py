@@ -1,6 +1,7 @@
 """Simulated calls of real dev speakers, with the default recipe."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import soundfile
 
 import kwfast
 from kwfast import InputError, Side
+from kwfast.segmentation.turns import by_talker
 from tests.jobs import scores
 from tests.scenes import RATE, conversation, level, melody, owner_of, ringing
 
@@ -39,7 +41,7 @@ def test_music_alone_is_no_evidence(model):
 
 
 def test_one_talker_is_seldom_split(model, voices):
-    counts = [len(model.talkers(each)) for own in voices.values() for each in own]
+    counts = [len({talker for talker, _, _ in model.talkers(each)}) for own in voices.values() for each in own]
     assert min(counts) == 1 and np.mean(np.array(counts) > 1) <= 0.02
 
 
@@ -142,5 +144,8 @@ def test_a_list_puts_names_to_the_talkers(model, people, tmp_path):
     callers = kwfast.WatchList(tmp_path / "list.h5", model)
     callers.enroll_many({name: side(people[number][0]) for number, name in enumerate(["him", "her"])})
     call, owners = conversation([people[0][1], people[1][1], people[3][1]], [4, 6, 5])
-    named = {talker.name: owner_of(talker, owners)[0] for talker in callers.talkers(side(call), false_alarm_rate=0.1)}
+    turns = callers.talkers(side(call), false_alarm_rate=0.1)
+    assert [turn[1:] for turn in turns] == [turn[1:] for turn in model.talkers(side(call))]
+    assert all(first.start < first.end <= second.start for first, second in pairwise(turns))
+    named = {talker.name: owner_of(talker, owners)[0] for talker in by_talker(turns)}
     assert named == {"her": 1, "2": 2, "him": 0}

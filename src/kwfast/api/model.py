@@ -11,7 +11,7 @@ import numpy as np
 from kwfast.api.enrolling import untrained_speaker
 from kwfast.api.evidence import explain
 from kwfast.api.result import Result
-from kwfast.api.talkers import matched_talker, talker_notes, talkers_of
+from kwfast.api.talkers import matched_talker, talker_notes
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.reasons import ADVICE, Reason
 from kwfast.corpus.side import Side
@@ -28,7 +28,7 @@ from kwfast.scoring.raw import RawScores
 from kwfast.scoring.side_information import Information, check_keys, unseen_values
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.trials import Trials, fair_trials, likest
-from kwfast.segmentation.turns import Talker
+from kwfast.segmentation.turns import Turn
 from kwfast.store import schema
 from kwfast.store.ragged import join
 from kwfast.store.records import identity, read_record, write_record
@@ -159,9 +159,9 @@ class Model(Systems):
         answers = self.calibration.answers(raw)
         return np.where(answers.reasons.astype(bool), -np.inf, answers.llr)
 
-    def talkers(self, side: Side) -> list[Talker]:
-        """The people who speak in a recording, and when; the one who speaks most first."""
-        return talkers_of(self.front_ends.utterance(side))
+    def talkers(self, side: Side) -> list[Turn]:
+        """Who speaks when in a recording: a `(talker, start, end)` for each turn, in spoken order."""
+        return self.front_ends.turns(side).listed(side.start)
 
     def untrained_speaker(self, sides: Sequence[Side], earlier: Enrolments | None = None) -> Enrolments:
         return untrained_speaker(self, self.calibration, self.utterances(sides), earlier)

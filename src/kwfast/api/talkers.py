@@ -1,22 +1,15 @@
 """What an answer says of the talkers in its recordings."""
 
-from kwfast.errors import InputError
 from kwfast.extractors.utterance import Utterance
 from kwfast.scoring.raw import RawScores
 from kwfast.segmentation.turns import Talker
-
-
-def talkers_of(utterance: Utterance) -> list[Talker]:
-    if utterance.turns is None:
-        raise InputError("this model does not look for talkers; that takes audio, and a recipe with `segment = true`")
-    return utterance.turns.talkers(utterance.side.start)
 
 
 def matched_talker(test: Utterance, raw: RawScores, trial: int) -> Talker | None:
     """The talker whom a trial's score is of, if the test has several."""
     if not test.turns or test.turns.count < 2:
         return None
-    return talkers_of(test)[int(raw.test["talker"][trial]) - 1]
+    return test.turns.talkers(test.side.start)[int(raw.test["talker"][trial]) - 1]
 
 
 def talker_notes(raw: RawScores, trial: int) -> list[str]:

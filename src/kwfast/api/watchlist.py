@@ -11,13 +11,13 @@ from kwfast.api.identification import Identification, search
 from kwfast.api.list_file import ListContents, Source, model_path, updating
 from kwfast.api.model import Model, Sides, Speaker, distinct, load
 from kwfast.api.result import Result
-from kwfast.api.talkers import talkers_of
 from kwfast.corpus.side import Side
 from kwfast.errors import InputError, suggestion
+from kwfast.extractors.front_ends import NO_TALKERS
 from kwfast.formats.text import PathLike, file_version
 from kwfast.recipes.files import Parts
 from kwfast.scoring.enrolment import Enrolments, trained
-from kwfast.segmentation.turns import Talker
+from kwfast.segmentation.turns import Turn
 from kwfast.store.ownership import files_of_kind
 from kwfast.store.ragged import join, take
 from kwfast.store.records import IDENTITY_PATTERN, read_outline, read_record, write_record
@@ -149,19 +149,19 @@ class WatchList:
         batches = (model.utterances(sides[first : first + _BATCH]) for first in range(0, len(sides), _BATCH))
         return [answer for batch in batches for answer in search(model, listed, batch, false_alarm_rate, top)]
 
-    def talkers(self, side: Side, *, false_alarm_rate: float = 0.01) -> list[Talker]:
+    def talkers(self, side: Side, *, false_alarm_rate: float = 0.01) -> list[Turn]:
         """As `Model.talkers`, with a listed speaker's name in place of the number of each one who is recognised.
 
         `false_alarm_rate` is the share of unlisted talkers who may be given a name.
         """
         model, listed = self._searchable()
         (whole,) = model.utterances([side])
-        named = []
-        for talker in talkers_of(whole):
-            voice = model.front_ends.of_talker(whole, int(talker.name))
-            (answer,) = search(model, listed, [voice], false_alarm_rate, top=1)
-            named.append(talker._replace(name=answer.name or talker.name))
-        return named
+        if whole.turns is None:
+            raise InputError(NO_TALKERS)
+        voices = [model.front_ends.of_talker(whole, number + 1) for number in range(whole.turns.count)]
+        names = [answer.name for answer in search(model, listed, voices, false_alarm_rate, top=1)] if voices else []
+        turns = whole.turns.listed(side.start)
+        return [turn._replace(talker=names[int(turn.talker) - 1] or turn.talker) for turn in turns]
 
     def _searchable(self) -> tuple[Model, ListContents]:
         if not (state := self._state)[1].sources:

@@ -33,7 +33,7 @@ def talkers(
     from kwfast.formats.rttm import rttm_lines
     from kwfast.frontend.signal import Signal
     from kwfast.segmentation.segmenter import shipped_segmenter
-    from kwfast.segmentation.turns import Turns
+    from kwfast.segmentation.turns import by_talker
 
     if watch_list and model:
         raise typer.BadParameter("a list has its own model", param_hint="--list and --model")
@@ -43,8 +43,8 @@ def talkers(
     elif model or encoder or find_spec("openvino"):
         found = kwfast.load(model or "pretrained").talkers(side)
     else:
-        found = Turns(shipped_segmenter().labels(Signal(*side.read_audio()), side)).talkers()
-    turns = [(start, end, talker.name) for talker in found for start, end in talker.turns]
+        found = shipped_segmenter().turns(Signal(*side.read_audio()), side).listed()
+    turns = [(start, end, talker) for talker, start, end in found]
     for line in rttm_lines(recording.stem, "1" if side.channel is None else chr(ord("A") + side.channel), turns):
         echo(line)
-    echo("\n".join(map(str, found)) or "No speech was found.", err=True)
+    echo("\n".join(map(str, by_talker(found))) or "No speech was found.", err=True)

@@ -29,6 +29,8 @@ from kwfast.store.records import identity
 
 SharedAudioIndex = FingerprintIndex | FrameIndex
 
+NO_TALKERS = "this model does not look for talkers; that takes audio, and a recipe with `segment = true`"
+
 _LEAD = 30  # frames before a copy's speech, from which the VAD learns the noise
 _MOST_SPAN = 3  # a copy's length over that of its speech, which bounds its cost
 
@@ -89,11 +91,18 @@ class FrontEnds:
             self.check(side)
             decoded.append(side.read_audio())
             signal = Signal(*decoded[0]).at(self.rate or 0)
-            turns = _turns(side, self.segmenter.labels(signal, side) if self.segmenter else None)
-            return self._analyse(signal, side, turns)
+            return self._analyse(signal, side, self.segmenter.turns(signal, side) if self.segmenter else None)
 
         analysis = compute() if cache is None else cache.kept(self.cache_key(side), Analysis, compute)
-        return _utterance(side, id, analysis, _turns(side, analysis.talkers), decoded[0] if decoded else None)
+        turns = None if analysis.talkers is None else Turns.of(analysis.talkers, side)
+        return _utterance(side, id, analysis, turns, decoded[0] if decoded else None)
+
+    def turns(self, side: Side) -> Turns:
+        """Who speaks when, without the features."""
+        if self.segmenter is None:
+            raise InputError(NO_TALKERS)
+        self.check(side)
+        return self.segmenter.turns(Signal(*side.read_audio()).at(self.rate or 0), side)
 
     def of_talker(self, whole: Utterance, talker: int) -> Utterance:
         """The same side with this talker chosen."""
@@ -152,18 +161,6 @@ class FrontEnds:
             starts, ends = word_frames(words, frames).T
             speech = speech & covered(starts, ends, frames)
         return Utterance(side, id, features, speech, words, mask=mask)
-
-
-def _turns(side: Side, labels: np.ndarray | None) -> Turns | None:
-    if labels is None:
-        return None
-    turns = Turns(labels)
-    if (number := side.found_talker) is None:
-        return turns
-    if not 1 <= number <= max(turns.count, 1):
-        found = "; ".join(map(str, turns.talkers(side.start))) or "no speech"
-        raise InputError(f"{side.name} has no talker {number}; it holds {found}")
-    return Turns(labels, number)
 
 
 def _utterance(

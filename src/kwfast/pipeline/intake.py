@@ -1,5 +1,6 @@
 """Fitting a recipe to the corpus at hand."""
 
+import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
@@ -42,10 +43,10 @@ def choose_front_ends(recipe: Recipe, entries: list[Entry], parts: Parts) -> Fro
 def _segmenter(recipe: Recipe, parts: Parts) -> Segmenter:
     """It uses the recipe's encoder only if that is the default one, whose cosines it knows."""
     name = next((name for name, units in recipe.units.items() if units.extractor is Embedding), None)
-    if name is None or callable(part := parts.get(name)):
-        return shipped_segmenter()
-    own = load_encoder(part).identity
-    return shipped_segmenter().with_encoder(own, part) if is_default_encoder(own) else shipped_segmenter()
+    segmenter = shipped_segmenter()
+    if name is None or callable(part := parts.get(name)) or not is_default_encoder(own := load_encoder(part).identity):
+        return segmenter
+    return dataclasses.replace(segmenter, encoder=own, part=part)
 
 
 def check_classes(recipe: Recipe, entries: list[Entry]) -> None:

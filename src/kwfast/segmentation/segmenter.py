@@ -1,6 +1,5 @@
 """From a whole call to a label for each frame. Its small models are fitted by tools/make_segmenter.py."""
 
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from kwfast.segmentation.clustering import FEWEST_BLOCKS, Clustering
 from kwfast.segmentation.neural_clustering import NeuralClustering
 from kwfast.segmentation.sound import BLOCK, STEP, Sound
 from kwfast.segmentation.speech import SpeechDetector
-from kwfast.segmentation.turns import NOBODY, ranked, silenced_outside
+from kwfast.segmentation.turns import NOBODY, Turns, ranked, silenced_outside
 from kwfast.segmentation.voices import VoiceSpace
 from kwfast.store import schema
 from kwfast.store.records import read_record
@@ -35,11 +34,11 @@ class Segmenter:
     encoder: EncoderIdentity | None = None
     part: PathLike | None = None  # the encoder's file or hub name
 
-    def with_encoder(self, encoder: EncoderIdentity | None, part: PathLike | None = None) -> "Segmenter":
-        return replace(self, encoder=encoder, part=part)
+    def turns(self, signal: Signal, side: Side) -> Turns:
+        """Who speaks when in a side's audio. Nobody speaks outside its own segments."""
+        return Turns.of(self._labels(signal, side), side)
 
-    def labels(self, signal: Signal, side: Side) -> np.ndarray:
-        """Whose turn each frame of a side's audio is in, as in `Turns`. Nobody speaks outside its own segments."""
+    def _labels(self, signal: Signal, side: Side) -> np.ndarray:
         frames, kept = len(frame_starts(len(signal.samples), signal.rate)), side.kept_spans()
         inside = np.ones(frames, bool) if kept is None else span_mask(kept, frames)
         sound = Sound.of(signal if kept is None else silenced_outside(inside, signal))

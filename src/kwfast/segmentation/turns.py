@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from kwfast.corpus.side import Side
+from kwfast.errors import InputError
 from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.frontend.speech import moving_average, runs
@@ -16,10 +18,18 @@ _MARGIN = 6  # frames kept beside a turn, for its last windows and their deltas
 _LISTED_TURNS = 4
 
 
+class Turn(NamedTuple):
+    """A stretch in which one person speaks. Times are seconds into the recording."""
+
+    talker: str  # "1" for the one who speaks most, then "2"; `Side(talker=...)` takes it
+    start: float
+    end: float
+
+
 class Talker(NamedTuple):
     """One of the people in a recording. Times are seconds into it."""
 
-    name: str  # "1" for the one who speaks most, then "2"; `Side(talker=...)` takes it
+    name: str  # as in `Turn`
     seconds: float  # of their turns
     turns: list[tuple[float, float]]
 
@@ -34,6 +44,15 @@ class Turns:
 
     labels: np.ndarray  # (T,) int8
     chosen: int | None = None  # None if nobody has chosen, which gives the main talker
+
+    @classmethod
+    def of(cls, labels: np.ndarray, side: Side) -> Self:
+        """With the talker whom the side chooses, if it does."""
+        turns = cls(labels, side.found_talker)
+        if turns.chosen is not None and not 1 <= turns.chosen <= max(turns.count, 1):
+            found = "; ".join(map(str, turns.talkers(side.start))) or "no speech"
+            raise InputError(f"{side.name} has no talker {turns.chosen}; it holds {found}")
+        return turns
 
     @property
     def count(self) -> int:
@@ -56,13 +75,23 @@ class Turns:
             share = held[chosen] / held.sum()
         return {"talkers": count, "talker": chosen, "share": share}
 
+    def listed(self, start: float = 0.0) -> list[Turn]:
+        """In spoken order, for a side that begins `start` seconds into its recording."""
+        spans = {str(number): spans_of(self.labels == number) + start for number in range(1, self.count + 1)}
+        turns = (Turn(name, *span) for name, own in spans.items() for span in own.round(2).tolist())
+        return sorted(turns, key=lambda turn: turn.start)
+
     def talkers(self, start: float = 0.0) -> list[Talker]:
-        found = []
-        for number in range(1, self.count + 1):
-            spans = spans_of(self.labels == number)
-            turns = [(first, last) for first, last in (spans + start).round(2).tolist()]
-            found.append(Talker(str(number), round(float(np.diff(spans).sum()), 2), turns))
-        return found
+        return by_talker(self.listed(start))
+
+
+def by_talker(turns: list[Turn]) -> list[Talker]:
+    """In the order of their names."""
+    talkers = []
+    for name in sorted({turn.talker for turn in turns}):
+        spans = [(start, end) for talker, start, end in turns if talker == name]
+        talkers.append(Talker(name, round(sum(end - start for start, end in spans), 2), spans))
+    return talkers
 
 
 def ranked(labels: np.ndarray) -> np.ndarray:
