@@ -15,7 +15,7 @@ from kwfast.segmentation.sound import smoothed
 _SUSPECT = 1.5  # the least distance at which the encoder is asked
 # These hold for the default encoder.
 _SAME_COSINE, _SURE_COSINE = 0.65, 0.7  # between a window of each half
-_SAME_LIKENESS = 0.8  # their short windows' mean cosine with each other, over that among their own
+_SEPARATION = 0.35  # the variance between two groups of short windows, over that within them
 _SHORT_FRAMES, _SHORT_STRIDE = 200, 250
 _EMBEDDING_GAIN = 3.0  # beside the cheap vectors, in resegmentation
 
@@ -79,7 +79,10 @@ class NeuralClustering(Clustering):
 
 
 def _two_talkers(embeddings: np.ndarray) -> np.ndarray | None:
-    """0 or 1 for each window, by spherical k-means, if the two groups are unlike."""
+    """0 or 1 for each window, by spherical k-means, if the two groups are unlike.
+
+    A lively speaker's groups are unlike too, but each of them is wide.
+    """
     if len(embeddings) < 4:
         return None
     halves = halved(embeddings, 1)
@@ -90,4 +93,4 @@ def _two_talkers(embeddings: np.ndarray) -> np.ndarray | None:
         return None
     sizes, centres = np.bincount(halves), means(embeddings, halves)
     within = (np.vecdot(centres, centres) @ sizes**2 - len(halves)) / (sizes @ (sizes - 1))
-    return halves if centres[0] @ centres[1] < _SAME_LIKENESS * within else None
+    return halves if within - centres[0] @ centres[1] > _SEPARATION * (1 - within) else None
