@@ -35,10 +35,7 @@ def test_a_drifted_channel_is_trusted_again_after_recalibration(model, simulated
         np.array([[each.verify(s, test).llr for test in tests] for s in speakers]) for each in (model, refitted)
     )
     assert np.mean(before == 0) > 0.9 and before.max() < 0.5
-    strangers = now[~np.eye(8, dtype=bool)].mean()
-    assert np.trace(now) / 8 > 0.5 and strangers < 0
-    if strangers >= -0.5:
-        pytest.xfail(f"strangers should average below -0.5 after recalibration, and have {strangers:.2f}")
+    assert np.trace(now) / 8 > 0.5 and now[~np.eye(8, dtype=bool)].mean() < -0.5
 
 
 def test_the_models_own_background_cannot_calibrate_it(model, simulated_corpus, tmp_path):

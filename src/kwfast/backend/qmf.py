@@ -1,5 +1,6 @@
 """Quality measure function (QMF) calibration: the slope and offset follow a trial's quality measures."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,7 @@ _SLOPE_PRECISION, _OFFSET_PRECISION = 0.5, 0.02
 class Qmf:
     """llr = (a . z) x score + b . z, where z is 1 followed by the standardised measures."""
 
-    bounds: np.ndarray  # (2, F) of the measures that were seen; nothing is extrapolated past them
+    bounds: np.ndarray  # (2, F) past which no measure is followed; at first, the ends of what was seen
     centres: np.ndarray
     scales: np.ndarray
     coefficients: np.ndarray  # a, then b
@@ -52,6 +53,12 @@ class Qmf:
         # or intervals would admit a slope of the wrong sign.
         spread = np.cov(by_speaker) * len(speakers) + np.diag(penalty * np.repeat([0.015, 1], size)) / len(speakers)
         return cls(bounds, blank.centres, blank.scales, coefficients, inverse @ spread @ inverse)
+
+    def extended_to_zero(self, measure: int) -> Self:
+        """Following a measure's trend down to 0, if it was seen to vary."""
+        bounds = self.bounds.copy()
+        bounds[0, measure] *= bounds[0, measure] == bounds[1, measure]
+        return replace(self, bounds=bounds)
 
     def terms(self, measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each trial's slope and offset."""

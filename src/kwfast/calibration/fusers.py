@@ -60,6 +60,7 @@ class Fuser:
         named, plain = quality_measures(trials, pairs), np.flatnonzero(~key.damaged)
         own, quality = take(key, plain), columns_of(named, tuple(named))
         qmf = Qmf.fit(fused[plain], quality[plain], own.is_target, own.weights(take(trials, plain)), own.speakers)
+        qmf = qmf.extended_to_zero(list(named).index("sides"))  # strangers too score higher against more sides
         damage = DamageCalibration.fit(fused, quality, trials, key) if weights[key.damaged].any() else None
         fuser = cls(systems, needed, fusion, tuple(named), pairs, qmf, damage, Outliers(1, 0, 0))
         slopes, offsets, _ = fuser._calibration(fused, trials)
