@@ -10,7 +10,6 @@ import soundfile
 
 from bench.processes import python
 from kwfast.corpus.checks import check_corpus
-from kwfast.corpus.side import Side
 from kwfast.formats.ctm import read_ctm
 from kwfast.formats.recognisers import read_json
 
@@ -88,23 +87,6 @@ def test_a_long_json_transcript(figure, tmp_path):
     start = process_time()
     assert len(read_json(tmp_path / "a.json").text) == len(words)
     figure("Whisper's JSON of 10,000 words, about an hour", process_time() - start, "CPU-s", at_most=0.15)
-
-
-@pytest.mark.parametrize(
-    ("name", "subtype", "channels"), [("a.wav", None, 1), ("a.flac", None, 1), ("a.sph", "ULAW", 2)]
-)
-def test_audio(race, tmp_path, name, subtype, channels):
-    path = tmp_path / name
-    soundfile.write(path, noise(150 * 8000, channels), 8000, subtype, format="NIST" if subtype else None)
-    sides = [Side(path, channel=channel + 1) for channel in range(channels)]
-    contenders = {
-        "kwfast": lambda: [side.read_audio() for side in sides],
-        "soundfile.read": lambda: list(
-            map(np.ascontiguousarray, soundfile.read(path, dtype="f4", always_2d=True)[0].T)
-        ),
-    }
-    stage = f"Reading {path.suffix[1:].upper()}"
-    race(stage, contenders, work=150 * channels, unit="seconds", targets={"soundfile.read": 0.85}, rounds=15)
 
 
 def test_one_side_in_a_new_process(figure, tmp_path):

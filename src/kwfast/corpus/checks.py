@@ -24,7 +24,7 @@ _MOST_SHOWN = 50  # problems in one error
 def check_corpus(
     corpus: PathLike | Corpus, left_out: dict[str, list[str]] | None = None
 ) -> tuple[Corpus | None, list[Problem]]:
-    """The corpus, as far as it could be read, and its problems. No audio is decoded and no lazy side is loaded.
+    """The corpus, as far as it could be read, and its problems. No lazy side is loaded.
 
     A problem that names a side goes away when `corpus.without` leaves that side out. Words that will go unused are
     no problem; they are named in `left_out`, by reason.
