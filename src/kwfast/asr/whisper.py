@@ -1,121 +1,96 @@
-"""Words and their times from Whisper (Radford et al., 2023). PyTorch and transformers are an extra.
+"""Words and their times from Whisper (Radford et al., 2023), run by faster-whisper, which is an extra.
 
-Decoding is greedy and in batches. The times come from a second, single pass over the decoded text, by aligning the
-decoder's attention with the audio. Asking transformers for them instead would keep every attention matrix of the
-encoder, which takes gigabytes and forgoes the fused attention kernel.
+Its own `transcribe` is of no use here: to detect the language it runs the encoder a second time, which is most of the
+work, and it cuts a whole batch into words by the rules of one language.
 """
 
+import os
+import shlex
 import unicodedata
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kwfast.acoustic.threads import thread_count
 from kwfast.asr.recognition import RATE, Word
 from kwfast.errors import InputError, KwfastError, suggestion
 from kwfast.formats.transcript import is_unspaced
 
-_STEPS_A_SECOND = 50  # of the encoder
-_MOST_TOKENS = 440  # the decoder holds 448, its prompt included
-_LOOP_REPEATS, _LOOP_TOKENS = 3, 24  # text is stuck once it ends in this many repeats, of this many tokens in all
+_WINDOW = 30 * RATE
+_MOST_TOKENS = 220  # CTranslate2 stops at 224, as Whisper does
+_LOOP_COMPRESSION = 2.4  # text that zlib shrinks by more than this is a loop, by Whisper's own rule
 
 
 class Whisper:
     """A `recognition.Recogniser`, by its name on the Hugging Face hub or from a folder."""
 
     def __init__(self, model: str, language: str | None = None) -> None:
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         try:
-            import torch
-            import transformers
+            from faster_whisper import WhisperModel
+            from faster_whisper.feature_extractor import FeatureExtractor
         except ImportError as error:
             raise KwfastError(f"transcribing needs an extra: pip install 'kwfast[transcribe]' ({error})") from error
 
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()  # it would garble kwfast's own progress bar
         try:
-            kind = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).model_type
-            if kind != "whisper":
-                raise ValueError(f"it is a {kind} model")
-            self.processor: Any = transformers.WhisperProcessor.from_pretrained(model)
-            self.model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(model, dtype=torch.float32)
-        except (OSError, ValueError) as error:
+            self.whisper = WhisperModel(_folder(model), device="cpu", compute_type="int8", cpu_threads=thread_count())
+        except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"{model!r} cannot be loaded as a Whisper model: {error}") from error
-        self.model.to("cuda" if torch.cuda.is_available() else "cpu")
+        self.network = self.whisper.model
+        self.log_mel = FeatureExtractor(feature_size=self.network.n_mels)
 
-        settings, shape = self.model.generation_config, self.model.config
-        languages = [token.strip("<|>") for token in getattr(settings, "lang_to_id", None) or ["en"]]
+        languages = self.whisper.supported_languages
         if language is not None and language not in languages:
             raise InputError(f"{model} has no language {language!r}{suggestion(language, languages)}")
-        self.prompt = {"language": language, "task": "transcribe"} if len(languages) > 1 else {}
-        upper_layers = range(shape.decoder_layers // 2, shape.decoder_layers)
-        self.timing_heads = getattr(settings, "alignment_heads", None) or [
-            (layer, head) for layer in upper_layers for head in range(shape.decoder_attention_heads)
-        ]
+        self.language = language if self.network.is_multilingual else "en"
 
     def __call__(self, pieces: Sequence[np.ndarray]) -> list[list[Word] | None]:
-        import torch
+        from faster_whisper.transcribe import get_ctranslate2_storage
 
-        def stuck(tokens: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
-            return torch.tensor([is_stuck(row) for row in tokens.tolist()], device=tokens.device)
+        windows = [np.pad(piece, (0, _WINDOW - len(piece))) for piece in pieces]
+        # One at a time, the encoder is faster and takes less memory. Only decoding gains from a batch.
+        encoded = [self.whisper.encode(self.log_mel(window, padding=0)) for window in windows]
+        tokenizers = [self._tokenizer(each) for each in encoded]
+        prompts = [[*tokenizer.sot_sequence, tokenizer.no_timestamps] for tokenizer in tokenizers]
+        decoded = self.network.generate(get_ctranslate2_storage(np.concatenate(encoded)), prompts, beam_size=1)
+        texts = [result.sequences_ids[0] for result in decoded]
+        return list(map(self._timed_words, texts, tokenizers, encoded, map(len, pieces)))
 
-        features = self.processor.feature_extractor(pieces, sampling_rate=RATE, return_tensors="pt").input_features
-        with torch.inference_mode():
-            self.model.set_attn_implementation("sdpa")
-            encoded = self.model.get_encoder()(features.to(self.model.device))
-            decoded = self.model.generate(
-                encoder_outputs=encoded,
-                **self.prompt,
-                num_beams=1,
-                max_new_tokens=_MOST_TOKENS,
-                stopping_criteria=[stuck],
-                return_timestamps=False,
-                force_unique_generate_call=True,  # and so keep the prompt in the result
-            )
-            self.model.set_attn_implementation("eager")  # the only one that shows its weights
-            return list(map(self._timed_words, decoded, encoded.last_hidden_state, map(len, pieces)))
+    def _tokenizer(self, encoded: Any) -> Any:
+        from faster_whisper.tokenizer import Tokenizer
 
-    def _timed_words(self, sequence: Any, encoded: Any, samples: int) -> list[Word] | None:
-        tokenizer = self.processor.tokenizer
-        sequence = sequence[sequence != tokenizer.eos_token_id]
-        places = np.flatnonzero(sequence.cpu().numpy() < tokenizer.eos_token_id)  # special tokens have higher ids
-        tokens = sequence[places].tolist()
-        if is_stuck(tokens) or len(tokens) >= _MOST_TOKENS:
+        language = self.language or self.network.detect_language(encoded)[0][0][0].strip("<|>")
+        return Tokenizer(self.whisper.hf_tokenizer, self.network.is_multilingual, "transcribe", language)
+
+    def _timed_words(self, tokens: list[int], tokenizer: Any, encoded: Any, samples: int) -> list[Word] | None:
+        from faster_whisper.transcribe import get_compression_ratio
+
+        if len(tokens) >= _MOST_TOKENS or get_compression_ratio(tokenizer.decode(tokens)) > _LOOP_COMPRESSION:
             return None
-        if not tokens:
+        tokens = [token for token in tokens if token < tokenizer.eot]  # special tokens have higher ids
+        if not tokens or samples < self.whisper.num_samples_per_token:  # too short to align
             return []
-        attention = self.model.get_decoder()(
-            input_ids=sequence[None], encoder_hidden_states=encoded[None], output_attentions=True, use_cache=False
-        ).cross_attentions
-        # A token's audio is attended to at the position before it, which predicts it. The last row predicts the end.
-        rows, steps = np.append(places - 1, places[-1]), samples * _STEPS_A_SECOND // RATE
-        weights = np.stack([attention[layer][0, head, rows, :steps].cpu().numpy() for layer, head in self.timing_heads])
-        weights /= weights.sum(axis=2, keepdims=True) + 1e-12
-        weights = (weights - weights.mean(axis=1, keepdims=True)) / (weights.std(axis=1, keepdims=True) + 1e-12)
-        starts = monotonic_starts(weights.mean(axis=0)) / _STEPS_A_SECOND
+        [aligned] = self.network.align(encoded, tokenizer.sot_sequence, [tokens], samples // self.log_mel.hop_length)
+        places, steps = np.transpose(aligned.alignments)  # a path through the tokens and then the end of the text
+        starts = steps[np.searchsorted(places, range(len(tokens) + 1))] / self.whisper.tokens_per_second
         return [(word, starts[first], starts[end]) for word, first, end in token_words(tokens, tokenizer.decode)]
 
 
-def is_stuck(tokens: list[int]) -> bool:
-    """Whether the text ends in a loop, as greedy decoding sometimes does."""
-    for period in range(1, len(tokens) // _LOOP_REPEATS + 1):
-        length = max(_LOOP_REPEATS * period, _LOOP_TOKENS)
-        if length <= len(tokens) and tokens[-length:-period] == tokens[period - length :]:
-            return True
-    return False
+def _folder(model: str) -> str:
+    """Where the model is in CTranslate2's format. OpenAI's names stand for faster-whisper's converted copies."""
+    from faster_whisper import download_model
 
-
-def monotonic_starts(affinity: np.ndarray) -> np.ndarray:
-    """Share the steps among the rows of (rows, steps), in order, for the greatest sum. Gives each row's first step."""
-    sums = np.pad(affinity.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))
-    gains = np.empty_like(sums)  # of starting a row at each step, apart from where it ends
-    best = sums[0]
-    for row in range(1, len(sums)):
-        gains[row] = best - sums[row]
-        best = np.maximum.accumulate(gains[row]) + sums[row]
-    starts, end = np.zeros(len(sums), np.intp), affinity.shape[1]
-    for row in reversed(range(1, len(sums))):
-        starts[row] = end = int(gains[row, : end + 1].argmax())
-    return starts
+    name = "large-v1" if model == "openai/whisper-large" else model.removeprefix("openai/whisper-")
+    folder = model if Path(model).is_dir() else download_model(name)
+    if missing := [file for file in ("model.bin", "tokenizer.json") if not Path(folder, file).is_file()]:
+        raise ValueError(
+            f"it has no {missing[0]}. If it is a Transformers model, convert it, and give --model the new folder:\n"
+            "  pip install transformers torch\n"
+            f"  ct2-transformers-converter --model {shlex.quote(model)} --output_dir NEW --copy_files tokenizer.json"
+        )
+    return folder
 
 
 def token_words(tokens: list[int], decode: Callable[[list[int]], str]) -> list[tuple[str, int, int]]:

@@ -21,7 +21,7 @@ def transcribe(
         str | None, typer.Option(help="One channel of the recordings.", metavar="A|B", show_default="each")
     ] = None,
     model: Annotated[
-        str, typer.Option(help="A Whisper model: its name on the Hugging Face hub, or a folder.")
+        str, typer.Option(help="A Whisper model: its name on the Hugging Face hub, or a CTranslate2 folder.")
     ] = "openai/whisper-small",
     language: Annotated[
         str | None, typer.Option(help="A code such as en or de.", show_default="detected every 30 s")
