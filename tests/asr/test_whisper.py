@@ -57,10 +57,10 @@ def test_words_are_timed_and_loops_are_given_back(stand_in):
     assert whisper([np.zeros(RATE)] * 4) == [[("yes", 0, 0.2), ("7", 0.4, 0.6)], [], None, None]
 
 
-def test_a_piece_shorter_than_a_step_of_the_encoder_has_no_words(stand_in):
+def test_a_piece_shorter_than_two_steps_of_the_encoder_has_no_words(stand_in):
     whisper = Whisper(stand_in)
     whisper.network.texts = [[" yes"]]
-    assert whisper([np.zeros(RATE // 100)]) == [[]]
+    assert whisper([np.zeros(RATE * 3 // 100)]) == [[]]
 
 
 @pytest.mark.parametrize(("language", "token"), [(None, "<|de|>"), ("en", "<|en|>")])

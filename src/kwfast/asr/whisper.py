@@ -70,7 +70,7 @@ class Whisper:
         if len(tokens) >= _MOST_TOKENS or get_compression_ratio(tokenizer.decode(tokens)) > _LOOP_COMPRESSION:
             return None
         tokens = [token for token in tokens if token < tokenizer.eot]  # special tokens have higher ids
-        if not tokens or samples < self.whisper.num_samples_per_token:  # too short to align
+        if not tokens or samples < 2 * self.whisper.num_samples_per_token:  # too short to align
             return []
         [aligned] = self.network.align(encoded, tokenizer.sot_sequence, [tokens], samples // self.log_mel.hop_length)
         places, steps = np.transpose(aligned.alignments)  # a path through the tokens and then the end of the text
