@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field, fields, replace
 from functools import cached_property, lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
@@ -49,7 +49,10 @@ def phrases(words: Words, keywords: Mapping[str, int]) -> Iterator[tuple[str, in
 
 @schema.stored(schema.INVENTORY)
 class Inventory:
-    """The states of a pool: first those of each keyword, then those of each symbol (a phone or a letter)."""
+    """The states of a pool: first those of each keyword, then those of each symbol.
+
+    A symbol is a phone or, without a lexicon, a letter. A pair of letters stands for its first, before its second.
+    """
 
     keywords: dict[str, int]  # each one's number of states
     symbols: tuple[str, ...] = ()
@@ -78,7 +81,9 @@ class Inventory:
     def spelling(self, word: str) -> list[str]:
         if word in self.lexicon:
             return self.lexicon[word].split()
-        return [self.letter_phones.get(letter, letter) for letter in word if letter.isalnum()]
+        if self.lexicon:
+            return [self.letter_phones.get(letter, letter) for letter in word if letter.isalnum()]
+        return [pair if pair in self.symbols else pair[0] for pair in _letter_pairs(word)]
 
     def chain(self, phrase: str) -> Sequence[int]:
         if phrase in self._keyword_chains or not self.symbols:
@@ -87,7 +92,7 @@ class Inventory:
         return [state for symbol in self.spelling(phrase) for state in chains.get(symbol, rare)]
 
     @cached_property
-    def _remembered_chain(self) -> Callable[[str], Sequence[int]]:
+    def known_chain(self) -> Callable[[str], Sequence[int]]:
         return lru_cache(maxsize=2**16)(self.chain)
 
     def __reduce__(self) -> tuple:
@@ -95,7 +100,7 @@ class Inventory:
 
     def tokens(self, words: Words, frames: int) -> Tokens:
         """A token for each word or keyword phrase that has states."""
-        known = self._remembered_chain
+        known = self.known_chain
         found = [(known(phrase), first, last) for phrase, first, last in phrases(words, self.keywords) if known(phrase)]
         chains, firsts, lasts = map(list, zip(*found, strict=True)) if found else ([], [], [])
         spans = word_frames(words, frames)
@@ -123,11 +128,16 @@ def choose_keywords(durations: Mapping[str, list[float]], wanted: Sequence[str],
 
 
 def make_inventory(
-    durations: Mapping[str, list[float]], keywords: Sequence[str], lexicon: Lexicon, *, sub_words: bool
+    durations: Mapping[str, list[float]], keywords: Sequence[str], lexicon: Lexicon, *, sub_words: bool, pairs: int = 0
 ) -> Inventory:
-    """States for the keywords and, with `sub_words`, for the phones of the lexicon or else for letters."""
+    """States for the keywords and, with `sub_words`, for the phones of the lexicon or else for letters.
+
+    So many of the most frequent `pairs` of letters get states of their own.
+    """
     pronounced = {word: " ".join(phones) for word, phones in lexicon.items()}
-    speller = Inventory({}, lexicon=pronounced, letter_phones=_letter_phones(lexicon))
+    paired = Counter(pair for word, tokens in durations.items() if pairs for pair in _letter_pairs(word) * len(tokens))
+    common = tuple(pair for pair, count in paired.most_common(pairs) if count >= 5 * FEWEST_TOKENS)
+    speller = Inventory({}, common, lexicon=pronounced, letter_phones=_letter_phones(lexicon))
     sizes = {}
     for keyword in keywords:
         phones = sum(len(speller.spelling(word)) for word in keyword.split())
@@ -141,6 +151,11 @@ def make_inventory(
     ranked = sorted(counts, key=lambda symbol: (-counts[symbol], symbol))[:_MOST_SYMBOLS]
     symbols = (*(symbol for symbol in ranked if counts[symbol] >= FEWEST_TOKENS), _RARE)
     return Inventory(sizes, symbols, 3 if lexicon else 2, pronounced, speller.letter_phones)
+
+
+def _letter_pairs(word: str) -> list[str]:
+    """Each letter with the next, or with a space at the end."""
+    return [letter + following for letter, following in pairwise(f"{word} ") if letter.isalnum()]
 
 
 def _letter_phones(lexicon: Lexicon) -> dict[str, str]:
