@@ -86,6 +86,8 @@ def _check_sides(entries: list[Entry], report: Callable[[Entry, object], None]) 
             if (words := side.read_words(duration)) is not None and words.skipped and (written := side.transcript()):
                 lost = words.skipped - sum(normalise_word(word) == NOT_A_WORD for word in written.text)
                 untimed += [f"{entry.id} loses {lost:,}"] * (lost > 0)
+            if not side.has_words:
+                side.read_text()
             if side.has_features:
                 widths[entry.id] = side.open_features().shape[1]
             if side.lattice_path:
@@ -176,14 +178,14 @@ class Coverage(NamedTuple):
 def keyword_coverage(corpus: Corpus, keywords: Iterable[str] | None = None, *, count: int = 20) -> list[Coverage]:
     """The coverage of each keyword, which may be a phrase, or else of the `count` most frequent words.
 
-    Sides whose words cannot be read count as having none.
+    Sides whose words cannot be read count as having none, and plain text has no seconds.
     """
     wanted = None if keywords is None else dict.fromkeys(map(normalise_word, keywords))
     lengths = {1} | {keyword.count(" ") + 1 for keyword in wanted or ()}
     totals: dict[str, list] = defaultdict(lambda: [0, 0, 0, 0.0])
     for entry in corpus.entries.values():
         try:
-            words = entry.side.read_words(1e9)
+            words = entry.side.read_words(1e9) if entry.side.has_words else Words.untimed(entry.side.read_text())
         except InputError:
             continue
         seen = set()

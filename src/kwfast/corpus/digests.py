@@ -19,7 +19,7 @@ _locks = [threading.Lock() for _ in range(64)]  # so that two threads do not has
 
 
 def content_digest(
-    content: Path | bytes | np.ndarray | tuple[np.ndarray, int] | Transcript, algorithm: str = "xxh3"
+    content: Path | str | bytes | np.ndarray | tuple[np.ndarray, int] | Transcript, algorithm: str = "xxh3"
 ) -> str:
     """The hash of a file's bytes, read once for each version of the file, or of data given in memory."""
     if isinstance(content, Path):
@@ -38,7 +38,7 @@ def content_digest(
         digest.update(f"{content.dtype.str}{content.shape}".encode())
         digest.update(np.ascontiguousarray(content).reshape(-1).view(np.uint8))
     else:
-        digest.update(content)
+        digest.update(content.encode(errors="replace") if isinstance(content, str) else content)
     return digest.hexdigest()
 
 

@@ -19,7 +19,7 @@ from kwfast.corpus.side import Side
 from kwfast.corpus.sources.draft import Draft
 from kwfast.corpus.sources.information import add_information
 from kwfast.corpus.sources.layouts import read_source
-from kwfast.corpus.sources.word_files import find_word_files
+from kwfast.corpus.sources.word_files import find_text_files, find_word_files
 from kwfast.corpus.writing import refuse_to_overwrite, write_corpus
 from kwfast.errors import InputError
 from kwfast.formats.text import PathLike, read_text
@@ -60,6 +60,7 @@ def prepare_corpus(source: PathLike, out: PathLike, options: Options | None = No
     for table in options.information:
         add_information(draft, table)
     find_word_files(draft, source, options.words and options.words.absolute())
+    find_text_files(draft)
     if options.trials:
         _replace_trials(draft, "--trials")
         draft.add_trials(options.trials)
@@ -107,6 +108,7 @@ def _entries(draft: Draft) -> list[Entry]:
 def _add_background(draft: Draft, corpus: Path) -> None:
     _, other = read_source(corpus.absolute())
     find_word_files(other, corpus.absolute(), None)
+    find_text_files(other)
     other.account_for_files()
     for row in draft.rows.values():
         row.setdefault("set", "eval")

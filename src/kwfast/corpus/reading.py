@@ -15,6 +15,7 @@ from kwfast.corpus.shared_words import WordFinder
 from kwfast.corpus.side import INPUTS, Side
 from kwfast.errors import InputError
 from kwfast.formats.ctm import read_ctm
+from kwfast.formats.plain_text import names_text_file
 from kwfast.formats.problems import Problem, Report, refuse
 from kwfast.formats.tables import Table, read_table
 from kwfast.formats.text import MAX_LINES, PathLike, require_memory
@@ -88,7 +89,7 @@ def keyed_rows(table: Table, key: str) -> Table:
 def entry_from_row(row: Mapping[str, Any], folder: Path) -> Entry:
     """The entry for a row of sides.tsv, whose paths start from `folder`."""
     cells = {name: value for name, value in row.items() if value is not None}
-    source: dict[str, Any] = {kind: located(folder, cells.pop(kind)) for kind in INPUTS if kind in cells}
+    source: dict[str, Any] = {kind: input_in(folder, kind, cells.pop(kind)) for kind in INPUTS if kind in cells}
     source |= {name: cells.pop(name) for name in _SIDE_OPTIONS if name in cells}
     side_id, speaker, set_name, use = (cells.pop(name, "") for name in _ENTRY_COLUMNS)
     uses = re.findall(r"[^\s,;|+]+", use.lower())
@@ -96,6 +97,11 @@ def entry_from_row(row: Mapping[str, Any], folder: Path) -> Entry:
     return Entry(
         side_id, side, " ".join(speaker.split()), set_name.lower(), frozenset(USES if uses in ([], ["all"]) else uses)
     )
+
+
+def input_in(folder: Path, kind: str, cell: str) -> str:
+    """The file that a cell of a table in `folder` names; or a text, which may stand there itself."""
+    return cell if kind == "text" and not names_text_file(cell) else str(located(folder, cell))
 
 
 def located(folder: Path, written: str) -> Path:

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,22 +15,23 @@ from kwfast.corpus.information import check_not_misspelt, normalise_information
 from kwfast.corpus.side_audio import SideAudio, check_rate_is_named, held_audio
 from kwfast.corpus.side_words import SideWords, is_found_talker
 from kwfast.corpus.spans import checked_spans, common_spans, covers, turns
-from kwfast.corpus.words import Words, select_words
+from kwfast.corpus.words import Words, select_words, split_text
 from kwfast.errors import InputError
 from kwfast.formats.audio import OVERRUN_SECONDS, channel_index, excerpt
 from kwfast.formats.features import FRAME_RATE, finite_features, open_features
+from kwfast.formats.plain_text import MAX_TEXT_BYTES, Cue, names_text_file, read_cues
 from kwfast.formats.slf import Lattice, read_slf
 from kwfast.formats.text import PathLike, plain_name, plain_suffix
 from kwfast.formats.transcript import EVERYBODY, Transcript
 from kwfast.formats.word_times import holds_words
 
-INPUTS = ("audio", "features", "words", "lattice")
+INPUTS = ("audio", "features", "words", "lattice", "text")
 ARGUMENTS = (*INPUTS, "rate", "channel", "segments", "talker", "start", "end")
 _LONG_WORD = 2.0  # seconds
 
 
 class Side:
-    """A recording, or one channel or excerpt of it, with its word times. Nothing is read until it is needed.
+    """A recording, or one channel or excerpt of it, with its words. Nothing is read until it is needed.
 
     Parameters
     ----------
@@ -37,6 +39,7 @@ class Side:
         its `rate`.
     channel : A or B, or a number from 1. A recording whose channels differ needs it.
     words : a CTM, TextGrid, MLF or RTTM file, a recogniser's JSON, or a list of `(word, start, end)`.
+    text : what is said, without times: a string, or a .txt, .lab, .srt or .vtt file.
     segments : the `(start, end)` stretches to keep, or an RTTM file with the `talker`'s turns.
     features : an HTK or .npy file, or a (frames, dimensions) array, at 100 frames a second.
     lattice : an HTK SLF phone lattice of this side alone.
@@ -58,6 +61,7 @@ class Side:
         rate: int | None = None,
         channel: str | int | None = None,
         words: PathLike | Iterable[tuple[str, float, float]] | Words | Transcript | Callable[[], Any] | None = None,
+        text: PathLike | Sequence[str] | None = None,
         segments: Iterable[tuple[float, float]] | PathLike | None = None,
         features: PathLike | np.ndarray | Callable[[], Any] | None = None,
         lattice: PathLike | None = None,
@@ -69,7 +73,7 @@ class Side:
         if audio is None and features is None:
             raise InputError("a side needs audio or features")
         check_rate_is_named(information)
-        given = zip(INPUTS, (audio, features, words, lattice), strict=True)
+        given = zip(INPUTS, (audio, features, words, lattice, text or None), strict=True)
         self._inputs = {kind: _held(kind, value) for kind, value in given if value is not None}
         self.rate = rate
         self.channel = None if channel is None else channel_index(channel)  # from 0
@@ -114,6 +118,14 @@ class Side:
     @property
     def has_words(self) -> bool:
         return "words" in self._inputs
+
+    @property
+    def has_text(self) -> bool:
+        return "text" in self._inputs
+
+    @property
+    def has_transcript(self) -> bool:
+        return self.has_words or self.has_text
 
     @property
     def has_lattice(self) -> bool:
@@ -173,6 +185,16 @@ class Side:
         offset = self.start - shift
         return select_words(transcript, wanted, duration, offset=offset, excerpt=is_excerpt, name=self.name)
 
+    def read_text(self) -> list[str]:
+        """The normalised words of its `text`; of subtitles, those of the cues inside its excerpt and its segments."""
+        text = self._inputs.get("text", "")
+        cues = read_cues(text) if isinstance(text, Path) else [Cue(text)]
+        if cues[0].middle is not None:
+            middles = np.array([cue.middle for cue in cues])
+            inside = (middles >= self.start) & (middles < (self.end or math.inf))
+            cues = list(compress(cues, inside if self.segments is None else inside & covers(self.segments, middles)))
+        return split_text("\n".join(cue.text for cue in cues))
+
     def kept_spans(self) -> np.ndarray | None:
         """The (n, 2) seconds from the side's start that are in `segments` and the talker's alone; None for all."""
         within, others = [] if self.segments is None else [self.segments], np.empty((0, 2))
@@ -229,7 +251,8 @@ class Side:
         chosen_by = self.path.name if self.path and isinstance(self._inputs.get("words"), Path) else None
         segments = None if self.segments is None else self.segments.tolist()
         words, lattice = self._digest("words"), self._digest("lattice")
-        return joint_digest(self.recording_digest(), words, chosen_by, segments, self.talker, lattice)
+        text = [self._digest("text")] if self.has_text else []  # lists hold the digests of sides that have none
+        return joint_digest(self.recording_digest(), words, chosen_by, segments, self.talker, lattice, *text)
 
     def sha256(self) -> dict[str, str]:
         """The SHA-256 of each input; for a file, that of its bytes."""
@@ -241,6 +264,8 @@ class Side:
         for kind, value in self._inputs.items():
             if isinstance(value, Path):
                 source[kind] = str(value)
+            elif isinstance(value, str):
+                source[kind] = [value]
             elif isinstance(value, Transcript):
                 times = np.stack([value.start, value.end], axis=1) + (self.start if value.from_side_start else 0)
                 pairs = np.where(np.isnan(times), np.array(None), times).tolist()
@@ -291,8 +316,13 @@ class Side:
 
 def _held(kind: str, value: Any) -> Any:
     """An input in the form in which a side holds it."""
-    if isinstance(value, str | os.PathLike):
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and (kind != "text" or names_text_file(value))):
         return Path(value).absolute()
+    if kind == "text":
+        parts = list(value) if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(part, str) for part in parts) or sum(map(len, parts)) > MAX_TEXT_BYTES:
+            raise InputError(f"a side's text must be a file, or a string of at most {MAX_TEXT_BYTES:,} characters")
+        return " ".join(parts)
     if callable(value) or isinstance(value, Transcript):
         return value
     if kind == "words":

@@ -1,12 +1,13 @@
-"""Files of word times that are named after a recording."""
+"""Files of word times or of plain text that are named after a recording."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kwfast.formats.audio import AUDIO_SUFFIXES
 from kwfast.formats.features import FEATURE_SUFFIXES
+from kwfast.formats.plain_text import TEXT_SUFFIXES
 from kwfast.formats.text import plain_name, plain_suffix
 from kwfast.formats.word_times import WORD_SUFFIXES, holds_words
 
@@ -23,13 +24,26 @@ def word_files_beside(recordings: Iterable[Path]) -> dict[Path, list[Path]]:
     }
 
 
-def word_files_in(folders: Iterable[Path]) -> list[Path]:
-    return preferred_first(path for folder in filter(os.path.isdir, folders) for path in folder.glob("[!.]*"))
+def text_files_beside(recordings: Iterable[Path]) -> dict[Path, Path]:
+    """For each `NAME.wav` that has one: `NAME.txt`, `NAME.wav.srt` or the like."""
+    recordings = list(recordings)
+    files = word_files_in({recording.parent for recording in recordings}, TEXT_SUFFIXES)
+    named = {(path.parent, _stem(path)): path for path in reversed(files)}
+    found = {
+        each: named.get((each.parent, plain_name(each.name))) or named.get((each.parent, plain_name(each.stem)))
+        for each in recordings
+    }
+    return {recording: path for recording, path in found.items() if path}
 
 
-def preferred_first(files: Iterable[Path]) -> list[Path]:
-    found = [path for path in files if plain_suffix(path) in WORD_SUFFIXES]
-    return sorted(found, key=lambda path: (WORD_SUFFIXES.index(plain_suffix(path)), path))
+def word_files_in(folders: Iterable[Path], suffixes: Sequence[str] = WORD_SUFFIXES) -> list[Path]:
+    files = (path for folder in filter(os.path.isdir, folders) for path in folder.glob("[!.]*"))
+    return preferred_first(files, suffixes)
+
+
+def preferred_first(files: Iterable[Path], suffixes: Sequence[str] = WORD_SUFFIXES) -> list[Path]:
+    found = [path for path in files if plain_suffix(path) in suffixes]
+    return sorted(found, key=lambda path: (suffixes.index(plain_suffix(path)), path))
 
 
 def recording_stems(path: Path) -> set[str]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -29,6 +30,8 @@ _SHORTEST_WORD = 0.005  # seconds; if none is longer, the times are in another u
 _MAX_GAP_IN_ALIAS = 0.2  # seconds between the halves of "uh huh"
 _SAME_MARKS = str.maketrans("\u2018\u2019\u02bc`\u2010\u2011_", "''''-- ")
 _NOISE = re.compile(r"<.*>|\[.*\]|\{.*\}|\+\+.*\+\+|%\w+|spn|\(?(-\w+|[\w']+-)\)?")
+_WRITTEN_WORD = re.compile(r"\[[^][]*\]|<[^<>]*>|[^\s,;!?/\u2013\u2014\u2026\u3001\u3002\uff01\uff0c\uff1f]+")
+_LONGEST_WORD, _PIECE = 40, 4  # letters
 _FIRST_HALVES = frozenset(alias.split()[0] for alias in ALIASES if " " in alias)
 
 
@@ -52,6 +55,20 @@ def normalise_word(text: str) -> str:
     return "" if word in SILENCES else ALIASES.get(word, word)
 
 
+def split_text(text: str) -> list[str]:
+    """The normalised words of running text. A script that has no spaces is cut into pieces of a few letters."""
+    words: list[str] = []
+    for written in _WRITTEN_WORD.findall(re.sub(r"-{2,}|\.{2,}", " ", text)):
+        word = normalise_word(written)
+        if words and (joined := ALIASES.get(f"{words[-1]} {word}")):
+            words[-1] = joined
+        elif len(word) > _LONGEST_WORD:
+            words += [word[first : first + _PIECE] for first in range(0, len(word), _PIECE)]
+        elif any(map(str.isalnum, word)):
+            words.append(word)
+    return words
+
+
 @dataclass(frozen=True, eq=False)
 class Words:
     """A side's words, normalised and sorted."""
@@ -61,6 +78,10 @@ class Words:
     end: np.ndarray
     follows: np.ndarray  # (n,) False at 0, and after a skipped word or another talker's: no phrase spans that gap
     skipped: int = 0  # words without times or length or with impossible ones, noises and fragments
+
+    @classmethod
+    def untimed(cls, text: Sequence[str]) -> "Words":
+        return cls(tuple(text), np.zeros(len(text)), np.zeros(len(text)), np.arange(len(text)) > 0)
 
     def __len__(self) -> int:
         return len(self.text)

@@ -64,6 +64,7 @@ class Supervision(msgspec.Struct):
     duration: Seconds
     channel: int | list[int] = 0
     speaker: Name | None = None
+    text: str | None = None
     gender: str | None = None
     language: str | None = None
     custom: dict[str, Any] | None = None

@@ -1,8 +1,9 @@
 """Praat's TextGrids, in the long or the short text form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from textwrap import indent
 
 from kwfast.errors import InputError
 from kwfast.formats.text import PathLike, plain_name
@@ -44,6 +45,21 @@ def read_textgrid(path: PathLike) -> Transcript:
         raise InputError(f"has no interval tier named `words` or with a word in each interval, only {found}", path)
     words = Transcript.of(((*interval, talker) for talker in chosen for interval in chosen[talker]), path)
     return replace(words, talkers_are_tiers=must_be_named)
+
+
+def textgrid_text(words: Iterable[tuple[str, float, float]], duration: float) -> str:
+    """The long form, with one tier, `words`, from `(word, start, end)` in order and without overlaps."""
+    intervals, reached = [], 0.0
+    for word, start, end in words:
+        intervals += [("", reached, start)] * (start > reached) + [(word.replace('"', '""'), start, reached := end)]
+    intervals += [("", reached, duration)] * (duration > reached)
+    times = f"xmin = 0\nxmax = {max(duration, reached)}\n"
+    tier = f'class = "IntervalTier"\nname = "words"\n{times}intervals: size = {len(intervals)}\n' + "".join(
+        f'intervals [{number}]:\n    xmin = {start}\n    xmax = {end}\n    text = "{word}"\n'
+        for number, (word, start, end) in enumerate(intervals, 1)
+    )
+    head = f'File type = "ooTextFile"\nObject class = "TextGrid"\n\n{times}tiers? <exists>\nsize = 1\nitem []:\n'
+    return f"{head}    item [1]:\n{indent(tier, ' ' * 8)}"
 
 
 def _interval_tiers(text: str, path: PathLike) -> Iterator[tuple[str, list[_Interval]]]:

@@ -19,15 +19,16 @@ from kwfast.corpus.side import INPUTS
 from kwfast.errors import InputError
 from kwfast.formats.audio import AUDIO_SUFFIXES
 from kwfast.formats.features import FEATURE_SUFFIXES
-from kwfast.formats.text import plain_name, plain_suffix
+from kwfast.formats.text import plain_name, plain_suffix, read_lines
 from kwfast.formats.trials import read_trial_table
 from kwfast.formats.word_times import WORD_SUFFIXES, holds_words
 
 MAX_FILES = 10_000_000
 
 _NAMED = 10
-_PLAIN_TEXT = (".txt", ".lab")
-_DOCUMENT = re.compile(r"\.(jsonl?|[ct]sv|tbl|xlsx?|xml|ya?ml|md|pdf|docx?|html|log|ini|db|png|jpe?g|py|sh)")
+_DOCUMENT = re.compile(
+    r"\.(jsonl?|[ct]sv|tbl|xlsx?|xml|ya?ml|md|pdf|docx?|html|log|ini|db|png|jpe?g|py|sh|txt|lab|srt|vtt)"
+)
 _SET_WORDS = {
     "dev": {"dev", "development", "val", "valid", "validation"},
     "eval": {"eval", "evaluation", "test", "enroll", "enrol"},
@@ -116,16 +117,27 @@ class Draft:
         paths += [*self.lists, *self.word_files, *others, self.lexicon]
         used, unread = {os.path.normpath(path) for path in paths if path}, []
         for path in dict.fromkeys(self.files):
-            if os.path.normpath(path) in used or (suffix := plain_suffix(path)) in _PLAIN_TEXT:
+            if os.path.normpath(path) in used:
                 continue
-            if suffix in WORD_SUFFIXES and holds_words(path):
+            if (suffix := plain_suffix(path)) in WORD_SUFFIXES and holds_words(path):
                 self.leave_out("files of word times that no side uses", [path])
             elif _DOCUMENT.fullmatch(suffix) or path.name.upper().startswith(("README", "LICEN")):
                 unread.append(path.name)
             else:
                 self.leave_out(_unused_reason(suffix), [path])
         if unread:
-            self.notes.append(f"Not read, as they are neither recordings nor word times: {counted(unread)}")
+            self.notes.append(f"Not read, as they are no side's recordings or words: {counted(unread)}")
+
+
+def text_cell(text: object) -> str | None:
+    """A transcript on one line. NeMo writes "-" where it has none."""
+    return " ".join(str(text).split()) if text is not None and re.search(r"\w", str(text)) else None
+
+
+def texts_by_id(path: Path) -> dict[str, str | None]:
+    """From lines of an id and its words, as Kaldi and LibriSpeech have them."""
+    lines = (line.split(maxsplit=1) for _, line in read_lines(path))
+    return {name: text_cell("".join(text)) for name, *text in lines}
 
 
 def _unused_reason(suffix: str) -> str:

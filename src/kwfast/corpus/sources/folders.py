@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from kwfast.corpus.sources.draft import Draft, name_parts, set_named
+from kwfast.corpus.sources.draft import Draft, name_parts, set_named, texts_by_id
 from kwfast.errors import InputError
 from kwfast.formats.audio import AUDIO_SUFFIXES
 from kwfast.formats.features import FEATURE_SUFFIXES
@@ -49,10 +49,13 @@ def read_librispeech(source: Path, files: list[Path]) -> Draft:
     for path in [source.parent / "SPEAKERS.TXT", *files]:
         if path.name == "SPEAKERS.TXT" and path.exists():
             genders |= dict(re.findall(r"^(\d+) *\| *([FM]) *\|", read_text(path), re.MULTILINE))
-    draft = Draft()
+    draft = Draft(lists={path for path in files if path.name.endswith(".trans.txt")})
+    texts = {name: text for path in draft.lists for name, text in texts_by_id(path).items()}
     for path in files:
         if path.suffix.lower() in AUDIO_SUFFIXES and (named := re.fullmatch(r"((\d+)-\d+)-\d+", path.stem)):
             subset = set_named("".join(path.relative_to(source).parts[-4:-3]))
             cells = {"gender": genders.get(named[2], "").lower(), "language": "eng", "session": named[1]}
-            draft.add(path.stem, source, audio=str(path), speaker=named[2], set=subset, **cells)
+            draft.add(
+                path.stem, source, audio=str(path), speaker=named[2], set=subset, text=texts.get(path.stem), **cells
+            )
     return draft

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from kwfast.corpus.corpus import SETS
-from kwfast.corpus.reading import keyed_rows, located
+from kwfast.corpus.reading import input_in, keyed_rows
 from kwfast.corpus.side import INPUTS
 from kwfast.corpus.sources.draft import Draft, set_named
 from kwfast.formats.tables import Table, read_table
@@ -55,6 +55,10 @@ def table_rows(table: Table) -> list[dict[str, Any]]:
     """Each row's filled cells, with absolute paths."""
     folder = Path(table.path).absolute().parent
     return [
-        {name: str(located(folder, cell)) if name in INPUTS else cell for name, cell in row.items() if cell is not None}
+        {
+            name: input_in(folder, name, cell) if name in INPUTS else cell
+            for name, cell in row.items()
+            if cell is not None
+        }
         for row in table.frame.iter_rows(named=True)
     ]

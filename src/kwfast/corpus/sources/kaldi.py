@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from kwfast.corpus.corpus import Protocol
-from kwfast.corpus.sources.draft import Draft, found_near, linked_speakers, set_named
+from kwfast.corpus.sources.draft import Draft, found_near, linked_speakers, set_named, texts_by_id
 from kwfast.errors import InputError
 from kwfast.formats.audio import channel_index, read_header
 from kwfast.formats.kaldi import read_list, read_wav_scp
@@ -62,7 +62,7 @@ def _add_directory(draft: Draft, source: Path, directory: Path) -> list[str]:
     genders = optional("spk2gender", "speaker gender")
     own_genders, languages = optional("utt2gender", "utterance gender"), optional("utt2lang", "utterance language...")
     originals = optional("reco2file_and_channel", "recording file channel")
-    recordings = {}
+    recordings, texts = {}, texts_by_id(directory / "text") if (directory / "text").is_file() else {}
     for name, (file, channel) in read_wav_scp(directory / "wav.scp").items():
         path = found_near(file, directory)
         with suppress(InputError):  # the check names a file that cannot be read
@@ -82,6 +82,7 @@ def _add_directory(draft: Draft, source: Path, directory: Path) -> list[str]:
             languages.get(utterance, [""]),
         )
         cells = {"channel": channel, "start": start, "end": end, "gender": gender, "language": language}
+        cells["text"] = texts.get(utterance)
         draft.add(side_id, directory, audio=audio, speaker=plain_name(speaker), set=set_name, **cells)
         draft.aliases[side_id] = [(name, None)]
         if name in originals:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from kwfast.corpus.side import ARGUMENTS
-from kwfast.corpus.sources.draft import Draft, found_near, set_named
+from kwfast.corpus.sources.draft import Draft, found_near, set_named, text_cell
 from kwfast.errors import InputError
 from kwfast.formats.audio import read_header
 from kwfast.formats.kaldi import file_read_by
@@ -20,7 +20,7 @@ from kwfast.formats.tables import column_name
 from kwfast.formats.text import plain_name
 
 _NO_SPEAKER = ("infer", "UNK")  # NeMo's labels for a recording that is yet to be recognised
-_NOT_INFORMATION = {*ARGUMENTS, *NemoUtterance.__struct_fields__, "side", "id", "use", "text"}
+_NOT_INFORMATION = {*ARGUMENTS, *NemoUtterance.__struct_fields__, "side", "id", "use"}
 _SHORT_OF_END, _PAST_END = 0.01, 0.5  # seconds by which a rounded duration still means the end of the file
 
 
@@ -68,6 +68,7 @@ def _nemo_parts(path: Path, draft: Draft) -> Iterator[_Part]:
         audio, start = found_near(each.audio_filepath, path.parent), each.offset or 0
         names = [name for name in (each.speaker, each.speaker_id, each.label) if name not in (None, *_NO_SPEAKER)]
         cells = {"language": each.lang, **_information(written), "speaker": _text(next(iter(names), None))}
+        cells["text"] = text_cell(written.get("text"))
         if str(each.channel_selector).isdecimal():
             cells["channel"] = str(int(str(each.channel_selector)) + 1)
         if each.ctm_filepath:
@@ -123,6 +124,7 @@ def _lhotse_part(
             channel = str(source.channels.index(channels[0]) + 1)
         known = {"speaker": _text(said.speaker), "gender": said.gender, "language": said.language, "channel": channel}
         cells = _information(said.custom or {}) | {name: value for name, value in known.items() if value}
+        cells["text"] = text_cell(said.text)
         words = list(_aligned_words(path, said, start, end))
         yield _Part(str(said.id), path, found_near(file, path.parent), start, end, cells, words, str(recording.id))
 

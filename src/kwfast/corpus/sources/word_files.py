@@ -1,9 +1,16 @@
-"""Giving a source's sides their files of word times."""
+"""Giving a source's sides their files of word times or of plain text."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from kwfast.corpus.sidecars import describes, preferred_first, recording_stems, word_files_beside, word_files_in
+from kwfast.corpus.sidecars import (
+    describes,
+    preferred_first,
+    recording_stems,
+    text_files_beside,
+    word_files_beside,
+    word_files_in,
+)
 from kwfast.corpus.sources.draft import Draft, files_under
 from kwfast.formats.text import plain_name, plain_suffix
 
@@ -16,9 +23,7 @@ def find_word_files(draft: Draft, source: Path, words: Path | None) -> None:
     if words and not words.is_dir():
         draft.word_files.insert(0, words)
         return
-    recordings = {
-        side_id: Path(row.get("audio") or row.get("features") or "none") for side_id, row in draft.rows.items()
-    }
+    recordings = _recordings(draft)
     files = preferred_first(files_under(words)) if words else word_files_in([source])
     draft.files += files
     found = _word_files_among(files, {*recordings.values()}) if words else word_files_beside({*recordings.values()})
@@ -28,6 +33,19 @@ def find_word_files(draft: Draft, source: Path, words: Path | None) -> None:
     used = {own[0] for own in found.values() if own} | {*draft.word_files}
     shared = [path for path in files if path.parent == (words or source) and plain_suffix(path) in (".ctm", ".mlf")]
     draft.word_files[:0] = [path for path in shared if path not in used]
+
+
+def find_text_files(draft: Draft) -> None:
+    """Give a side that has no text the one beside its recording, if it is the whole of that recording."""
+    recordings = _recordings(draft)
+    found, sides = text_files_beside({*recordings.values()}), Counter(recordings.values())
+    for side_id, recording in recordings.items():
+        if recording in found and sides[recording] == 1 and not draft.rows[side_id].keys() & {"start", "end"}:
+            draft.rows[side_id].setdefault("text", str(found[recording]))
+
+
+def _recordings(draft: Draft) -> dict[str, Path]:
+    return {side_id: Path(row.get("audio") or row.get("features") or "none") for side_id, row in draft.rows.items()}
 
 
 def _word_files_among(files: list[Path], recordings: set[Path]) -> dict[Path, list[Path]]:
