@@ -4,7 +4,7 @@ usage: python tools/make_pretrained.py CORPORA WORK [--out FILE] [--leave-out CO
 
 CORPORA holds their folders. WORK keeps the embeddings for the next call. The encoder is the one in KWFAST_ENCODER,
 which must be the default encoder or another export of it. The file gets fitted totals only: a within-speaker scatter
-from the background sets, and a calibration from the dev sets.
+from the background sets, a calibration from the dev sets, and HMMs of letters for alignment.
 """
 
 import argparse
@@ -28,6 +28,7 @@ from kwfast.encoder.source import DEFAULT_ENCODER
 from kwfast.extractors.embedding import Embedding
 from kwfast.extractors.statistics import QUALITY
 from kwfast.frontend.spectrum import resample
+from kwfast.pipeline.aligner_training import aligner_frontend, train_aligner
 from kwfast.pipeline.calibration_plan import CalibrationPlan
 from kwfast.pipeline.intake import choose_front_ends
 from kwfast.pipeline.job import start_job
@@ -44,6 +45,7 @@ from kwfast.scoring.mismatch import DomainMismatch
 from kwfast.scoring.raw import RawScores
 from kwfast.scoring.shared_audio import KnownAudio
 from kwfast.scoring.systems import Systems
+from kwfast.segmentation.aligner import Aligner
 from kwfast.segmentation.segmenter import shipped_segmenter
 from kwfast.store.ragged import Ragged, join
 from kwfast.store.records import identity
@@ -66,6 +68,7 @@ RECIPE = load_recipe(
 _SHORT_SECONDS = 10  # a corpus whose sides are shorter is one of phrases
 _JOINED_PHRASES, _SESSIONS = 4, 2
 _REAL_SESSIONS_WEIGHT = 3  # of a corpus of long sides, beside the two versions of one of phrases
+_GAUSSIANS = 10  # in each of the aligner's states, which keeps the file under 1 MB
 _MARGIN = 0.5  # taken off the llr, since strangers in an unseen domain sound more alike than those fitted on
 
 
@@ -176,12 +179,20 @@ def with_margin(calibration: Calibration) -> Calibration:
     )
 
 
+def fit_aligner(stores: list[StatisticsStore]) -> Aligner | None:
+    """On the first corpus, and of letters, since the file holds no dictionary."""
+    job, front_ends = replace(stores[0].job, corpus=Corpus(stores[0].job.corpus.entries)), stores[0].front_ends
+    items = items_of(job.select("background", "dev"))
+    return train_aligner(job, RECIPE, front_ends, aligner_frontend(front_ends.views[0]), items, _GAUSSIANS)
+
+
 def fit_pretrained(corpora: Path, work: Path, names: Sequence[str] = tuple(CREDITS)) -> Model:
     with open_stores(corpora, work, names) as stores:
         systems = fit_systems([versions[-1] for versions in stores])
+        aligner = fit_aligner([versions[0] for versions in stores])
         calibration = with_margin(Calibration.fit(RECIPE, *dev_trials(stores, systems)))
     segmenter = replace(shipped_segmenter(), encoder=systems.extractors["encoder"].identity)
-    front_ends = replace(systems.front_ends, segmenter=segmenter)
+    front_ends = replace(systems.front_ends, segmenter=segmenter, aligner=aligner)
     systems = replace(systems, recipe=structs.replace(RECIPE, segment=True), front_ends=front_ends)
     notes = {
         "Trained by": f"kwfast {__version__}",

@@ -53,27 +53,6 @@ def test_a_result_has_an_interval_a_log10_value_and_a_decision(default_model, pa
     assert result.accepts(even * 1.01) and not result.accepts(even * 0.99)
 
 
-def test_the_evidence_lists_the_words_and_adds_up(default_model, pair):
-    result = default_model.verify(*pair)
-    assert [word[:3] for word in result.evidence] == [pytest.approx(word) for word in words_of(pair[1])]
-    assert sum(word.share for word in result.evidence) + sum(result.remainder.values()) == pytest.approx(result.llr)
-    assert all(name.endswith("offset") or name == "frames outside words" for name in result.remainder)
-
-
-def test_offsets_are_the_same_for_other_words_of_the_same_length(simulated_corpus, simulated_sides):
-    """So the shares hold all that the speech contributes."""
-    system = {"units": ["gmm"], "tau": 4, "length_norm": True, "nap": "all"}
-    model = kwfast.train(simulated_corpus, QUICK | {"systems": {"gmm": system}})
-    speaker = model.enroll(simulated_sides["eval00-0"])
-    bias = speaker.enrolments.models["gmm"][0].biases[0]
-    for test in ("eval00-1", "eval02-1"):
-        result = model.verify(speaker, simulated_sides[test])
-        in_frames = sum(word.share for word in result.evidence) + result.remainder["frames outside words"]
-        assert in_frames / result.remainder["gmm offset"] == pytest.approx(
-            (result.scores["gmm"] - bias) / bias, abs=1e-3
-        )
-
-
 def test_the_llr_is_bounded_by_the_calibration_speakers():
     raw = np.linspace(-60, 60, 1201)
     few, many = bounded(raw, 8), bounded(raw, 800)
@@ -124,7 +103,7 @@ def test_a_recording_is_never_its_own_impostor(simulated_corpus, simulated_sides
 
 def test_sides_without_word_times_are_scored_by_the_systems_that_need_none(default_model, pair):
     result = default_model.verify(pair[0], remade(pair[1], words=None))
-    assert result.scores["hmm_supervector"] is None and result.evidence == []
+    assert result.scores["hmm_supervector"] is None
     assert result.llr > 0
 
 

@@ -10,6 +10,7 @@ import kwfast
 from kwfast.evaluation.metrics import measure
 from tests.degradations import DEGRADATIONS, RATE, degraded, greeted
 from tests.jobs import remade, scores, thinned, words_of
+from tests.splices import area_under_roc, spliced
 
 THRESHOLD = math.log(9.9)
 
@@ -41,23 +42,24 @@ def test_nor_does_one_greeting(model, few, tmp_path):
     assert false_accepts(model, greeted(few, "dev", "short"), tmp_path) < 0.02
 
 
-def test_a_strangers_words_rank_lowest(model, voices):
-    """Every third word of a speaker's side is replaced by a stranger's."""
-    speakers, ranks = [sides for sides in voices.values() if len(sides) > 2][:15], []
+def test_the_evidence_finds_a_strangers_stretches(model, voices):
+    speakers, areas = [sides for sides in voices.values() if len(sides) > 2][:15], []
     for own, other in pairwise(speakers):
-        sources = [(side.read_audio()[0], words_of(side)) for side in (own[-1], other[0])]
-        pieces, words, foreign, time = [], [], [], 0
-        for number in range(min(len(spoken) for _, spoken in sources) - 1):
-            samples, spoken = sources[is_foreign := number % 3 == 0]
-            (word, start, end), following = spoken[number], spoken[number + 1][1]
-            pieces.append(samples[round(start * RATE) : round(following * RATE)] / samples.std())
-            words.append((word, time, time + end - start))
-            foreign.append(is_foreign)
-            time += len(pieces[-1]) / RATE
-        evidence = model.verify(own[0], kwfast.Side(np.concatenate(pieces), rate=RATE, words=words)).evidence
-        order = np.argsort(np.argsort([word.share for word in evidence])) / len(evidence)
-        ranks.append(order[foreign].mean())
-    assert np.mean(ranks) < 0.46  # chance gives 0.5, with a standard error of 0.01
+        test, foreign = spliced(own[-1], other[0])
+        areas.append(area_under_roc(model.verify(own[0], test).evidence, foreign))
+    assert np.mean(areas) > 0.75
+
+
+def test_a_phrase_is_told_from_other_words_and_digits_are_read_out(model, voices):
+    sides, llrs = [side for own in voices.values() for side in own[:2]], []
+    known = model.enroll(sides[0])
+    for side, other in pairwise(sides):
+        own, others = words_of(side)[10:16], words_of(other)[20:26]
+        for words in (own, others):
+            test = kwfast.Side(side.path, start=own[0][1], end=own[-1][2], text=[word for word, _, _ in words])
+            llrs.append(model.verify(known, test).text_llr)
+    assert np.mean(np.array(llrs[::2]) > 0) > 0.9 and np.mean(np.array(llrs[1::2]) < 0) > 0.9
+    assert [word for word, _, _ in model.align(kwfast.Side(sides[0].path, text="40-7"))] == ["four", "zero", "seven"]
 
 
 def test_word_times_of_a_trimmed_file_or_another_channel_are_not_used(model, voices):

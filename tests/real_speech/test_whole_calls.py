@@ -52,7 +52,7 @@ def test_either_talker_is_found_in_a_test_and_a_stranger_is_not(model, people):
         strangers.append(model.verify(side(stranger[0]), side(call)).llr)
         for number, person in enumerate((man, woman)):
             result = model.verify(side(person[0]), side(call))
-            assert sum(result.remainder.values()) == pytest.approx(result.llr, abs=1e-3)
+            assert sum(each.share for each in result.timeline) == pytest.approx(result.llr, abs=1e-3)
             assert ("2 talkers" in " ".join(result.warnings)) == bool(result.talker)
             owner, purity = owner_of(result.talker, owners) if result.talker else (None, 0)
             found.append(result.llr > 0 and owner == number and purity > 0.9)

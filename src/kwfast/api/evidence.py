@@ -1,93 +1,120 @@
-"""Sharing a trial's score out among the words of its test recording.
+"""Where in the test recording an llr comes from: along time, by word and by sound."""
 
-With occupancies and norms held fixed, a linear system's score is a sum over frames, plus offsets.
-"""
-
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kwfast.acoustic.units import word_frames
-from kwfast.backend.combiners import Combiner
-from kwfast.calibration.calibration import Calibration
-from kwfast.calibration.fusers import assigned, for_fusion
-from kwfast.extractors.statistics import Statistics
+from kwfast.extractors.statistics import word_marks
 from kwfast.extractors.utterance import Utterance
-from kwfast.scoring.raw import RawScores
-from kwfast.scoring.systems import Systems
-from kwfast.scoring.trials import Trials
-from kwfast.store.ragged import take
+from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.frontend.speech import moving_average, runs
+from kwfast.segmentation.aligner import Aligner
 
-OUTSIDE_WORDS = "frames outside words"
+OUTSIDE_WORDS, UNSHARED = "frames outside words", "systems that have no share for each frame"
+
+_STRETCH = 50  # frames
+_NORMAL_95 = 1.96
 
 
 class WordShare(NamedTuple):
     """A word's part of the llr: positive speaks for the same speaker. Times are seconds into the recording."""
 
-    word: str
+    word: str  # "" for a stretch of speech whose words are unknown
     start: float
     end: float
     share: float
 
 
+class Stretch(NamedTuple):
+    """The part of the llr of up to half a second of speech."""
+
+    start: float
+    end: float
+    share: float
+
+
+class Total(NamedTuple):
+    """The part of the llr of every token of one word or sound."""
+
+    name: str
+    tokens: int
+    seconds: float
+    share: float
+    margin: float  # on either side, for 95%; it follows from how much all the recording's tokens differ
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """The shares of the words and the named remainder add up to the llr."""
+    llr: float
+    shares: np.ndarray  # (T,) as from `frame_shares`
+    utterance: Utterance
+    enrolled_words: np.ndarray  # as from `word_marks`
+    aligner: Aligner | None
+    smoothing: int  # frames
 
-    words: list[WordShare]
-    remainder: dict[str, float]
+    @cached_property
+    def _smoothed(self) -> np.ndarray:
+        used, smoothed = ~np.isnan(self.shares), np.zeros(len(self.shares))
+        smoothed[used] = moving_average(moving_average(self.shares[used], self.smoothing), self.smoothing)
+        return smoothed
+
+    def timeline(self) -> list[Stretch]:
+        spans = [
+            (first, min(first + _STRETCH, end))
+            for start, end in zip(*runs(~np.isnan(self.shares)), strict=True)
+            for first in range(start, end, _STRETCH)
+        ]
+        frames = np.array(spans, np.int64).reshape(-1, 2)
+        return list(map(Stretch, *self._times(frames / FRAME_RATE), _sums(self._smoothed, frames).tolist()))
+
+    def words(self) -> list[WordShare]:
+        if (words := self.utterance.words) is None:
+            return [WordShare("", *stretch) for stretch in self.timeline()]
+        shares = _sums(self._smoothed, word_frames(words, len(self.shares))).tolist()
+        return list(map(WordShare, words.text, *self._times(np.stack([words.start, words.end], axis=1)), shares))
+
+    def remainder(self) -> dict[str, float]:
+        rest = self.llr - sum(word.share for word in self.words())
+        return {UNSHARED if np.isnan(self.shares).all() else OUTSIDE_WORDS: rest}
+
+    def shared_words(self) -> list[str]:
+        said = sorted(set(self.utterance.words.text)) if self.utterance.words else []
+        return [word for word, held in zip(said, np.isin(word_marks(said), self.enrolled_words), strict=True) if held]
+
+    def word_totals(self) -> list[Total]:
+        words = self.utterance.words
+        return _totals(self.shares, words.text, word_frames(words, len(self.shares))) if words else []
+
+    def sound_totals(self) -> list[Total]:
+        if self.aligner is None or not (words := self.utterance.words):
+            return []
+        speech, spans = self.utterance.for_alignment(self.aligner.frontend), word_frames(words, len(self.shares))
+        return _totals(self.shares, *self.aligner.sounds.sounds(speech, words.text, spans))
+
+    def _times(self, seconds: np.ndarray) -> list[list[float]]:
+        return (seconds + self.utterance.side.start).round(6).T.tolist()
 
 
-def explain(systems: Systems, calibration: Calibration, trial: Trials, raw: RawScores) -> Evidence:
-    """The evidence in a batch of one trial."""
-    utterance, columns = trial.tests.utterance(int(trial.sides[0])), calibration.columns(raw)
-    test = replace(trial.tests.one(int(trial.sides[0])), utterance=lambda _: utterance)
-    fused, by_frame, remainder = for_fusion(raw, columns, "llr"), np.zeros(len(utterance.speech)), {}
-    for fuser, _ in assigned(calibration.fusers["llr"], fused):
-        weights, remainder["calibration offset"] = fuser.terms(fused)
-        for system, weight in weights.items():
-            scorer, combiner = calibration.scorers[system], calibration.combiners.get(system)
-            part_weights = _slopes(combiner, raw.scores[scorer][0]) if combiner else np.ones(1)
-            shares = _frame_scores(systems, scorer, trial, test, raw.telephone, weight * part_weights)
-            name = f"{system} offset" if shares.any() else f"{system}, which has no share for each word"
-            remainder[name] = weight * columns[system][0] - shares.sum()
-            by_frame += shares
-    total = by_frame.sum() + sum(remainder.values())
-    scale = float(calibration.answers(raw).llr[0] / total) if total else 0.0  # the bound and the floor shrink all alike
-    words, outside = _by_word(utterance, scale * by_frame)
-    return Evidence(words, {OUTSIDE_WORDS: outside} | {name: scale * float(rest) for name, rest in remainder.items()})
-
-
-def _slopes(combiner: Combiner, scores: np.ndarray) -> np.ndarray:
-    """The weight of each keyword's score in a combiner. Maximum entropy sees only decisions, so it has none."""
-    if combiner.kind == "maxent":
-        return np.zeros(len(scores))
-    return combiner.apply(scores + np.eye(len(scores))) - combiner.apply(scores[None].astype(np.float64))
-
-
-def _by_word(utterance: Utterance, by_frame: np.ndarray) -> tuple[list[WordShare], float]:
-    if (words := utterance.words) is None:
-        return [], float(by_frame.sum())
-    owners = np.full(len(by_frame), len(words))
-    for number, (start, end) in enumerate(word_frames(words, len(by_frame)).tolist()):
+def _sums(values: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """Over each of (n, 2) spans of frames. A frame in several belongs to the last."""
+    owners = np.full(len(values), len(spans))
+    for number, (start, end) in enumerate(spans.tolist()):
         owners[start:end] = number
-    *shares, outside = np.bincount(owners, by_frame, len(words) + 1).tolist()
-    starts, ends = ((times + utterance.side.start).round(6).tolist() for times in (words.start, words.end))
-    return list(map(WordShare, words.text, starts, ends, shares)), outside
+    return np.bincount(owners, values, len(spans) + 1)[:-1]
 
 
-def _frame_scores(
-    systems: Systems, name: str, trial: Trials, test: Statistics, telephone: np.ndarray, part_weights: np.ndarray
-) -> np.ndarray:
-    """Each frame's share of the weighted sum of a scorer's normalised scores."""
-    scorer, cohort = systems.scorers[name], systems.cohorts[name]
-    models, z_norm = take((trial.enrolments.models[name], trial.enrolments.z_norms[name]), trial.targets)
-    weights = np.zeros(len(models))
-    weights[scorer.by_channel(np.arange(len(models))[None], telephone)[0]] = part_weights
-    t_norm = cohort.t_norm(scorer, scorer.tests(test), [trial.recordings[trial.sides[0]]])
-    used = [norm for norm in (z_norm, t_norm) if norm.size]
-    gains = [np.nan_to_num(weights / norm[0, 1]) / len(used) for norm in used] or [weights]
-    # The cohort's mean score is linear in the test's vector too.
-    pulls = [gain * row for gain, row in zip(gains[-1], cohort.mean_rows, strict=False)] or [0] * len(models)
-    return scorer.frame_scores(test, models, np.sum(gains, axis=0), pulls)
+def _totals(shares: np.ndarray, names: Sequence[str], spans: np.ndarray) -> list[Total]:
+    """In alphabetical order, for each name that has several tokens with a share."""
+    sums, frames = _sums(np.nan_to_num(shares), spans), _sums(~np.isnan(shares), spans)
+    if (kept := np.flatnonzero(frames)).size < 2:
+        return []
+    sums, frames, (distinct, owners) = sums[kept], frames[kept], np.unique(np.array(names)[kept], return_inverse=True)
+    variance = np.sum((sums - frames * sums.sum() / frames.sum()) ** 2) / frames.sum()  # that each frame adds
+    counts, lengths, totals = (np.bincount(owners, each) for each in (None, frames, sums))
+    margins = _NORMAL_95 * np.sqrt(variance * lengths)
+    columns = distinct, counts, lengths / FRAME_RATE, totals, margins
+    return [total for total in map(Total, *(column.tolist() for column in columns)) if total.tokens > 1]

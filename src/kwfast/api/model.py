@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from kwfast.api.enrolling import untrained_speaker
-from kwfast.api.evidence import explain
+from kwfast.api.evidence import Evidence
+from kwfast.api.frame_shares import frame_shares
 from kwfast.api.result import Result
 from kwfast.api.talkers import matched_talker, talker_notes
 from kwfast.calibration.calibration import Calibration
@@ -18,6 +19,7 @@ from kwfast.corpus.side import Side
 from kwfast.encoder.identity import EncoderIdentity
 from kwfast.errors import InputError, suggestion
 from kwfast.extractors.embedding import Embedding
+from kwfast.extractors.front_ends import NO_ALIGNER
 from kwfast.extractors.statistics import Statistics, stacked
 from kwfast.extractors.utterance import Utterance
 from kwfast.formats.text import PathLike
@@ -36,6 +38,7 @@ from kwfast.store.records import identity, read_record, write_record
 Sides = Side | Iterable[Side]
 
 PRETRAINED_FILE = Path(__file__).with_name("pretrained.h5")  # written by tools/make_pretrained.py
+_MENTIONED_UNSAID = 0.1  # any transcript has a few such words
 
 
 @dataclass(frozen=True)
@@ -115,24 +118,45 @@ class Model(Systems):
             speaker = self.enroll(speaker)
         if speaker.voiceprint_identity != self.voiceprint_identity:
             raise InputError("this speaker was enrolled with another model; enrol them again with this one")
-        tried = list(self.trials(speaker.enrolments, self.utterances([side])))
+        (whole,) = self.utterances([side])
+        tried = list(self.trials(speaker.enrolments, [whole]))
         scored = [trial.score(self) for trial in tried]
         (best,) = likest(join(scored))
         trial, raw = tried[best], scored[best]
         answers, columns = self.calibration.answers(raw), self.calibration.columns(raw)
         information = [*speaker.enrolments.distinct_information[0][0], side.information]
+        is_text_unused = side.has_text and self.front_ends.aligner is None
         return Result(
             float(answers.llr[0]),
             (float(answers.lowest[0]), float(answers.highest[0])),
-            self.warnings(raw, 0, answers.reasons[0], information),
+            self.warnings(raw, 0, answers.reasons[0], information) + [NO_ALIGNER] * is_text_unused,
             {name: None if np.isnan(score) else float(score) for name, (score,) in columns.items()},
             round(float(raw.enrolled_seconds[0]), 2),
             round(float(raw.test["seconds"][0]), 2),
             answers.reasons[0],
             "at least" if answers.limited[0] > 0 else "at most" if answers.limited[0] < 0 else None,
-            matched_talker(trial.tests.utterance(0), raw, 0),
-            partial(explain, self, self.calibration, trial, raw),
+            matched_talker(utterance := trial.tests.utterance(0), raw, 0),
+            self.front_ends.text_llr(whole),
+            partial(self._explain, trial, raw, utterance),
         )
+
+    def _explain(self, trial: Trials, raw: RawScores, utterance: Utterance) -> Evidence:
+        shares, (llr,) = frame_shares(self, self.calibration, trial, raw, utterance), self.calibration.answers(raw).llr
+        enrolled_words = trial.enrolments.words[trial.targets[0]]
+        smoothing = min(extractor.smoothing for extractor in self.extractors.values())
+        return Evidence(float(llr), shares, utterance, enrolled_words, self.front_ends.aligner, smoothing)
+
+    def align(self, side: Side) -> list[tuple[str, float, float]]:
+        """Find the words of a side's `text` in its recording.
+
+        Returns
+        -------
+        A `(word, start, end)` for each word of the text, in its order and in seconds into the recording. A word that
+        was evidently not said has no length.
+        """
+        spoken = self.front_ends.aligned(side)
+        starts, ends = spoken.words.start, np.where(spoken.said, spoken.words.end, spoken.words.start)
+        return list(zip(spoken.words.text, *(np.array([starts, ends]) + side.start).round(6).tolist(), strict=True))
 
     def embed(self, side: Side, system: str | None = None) -> np.ndarray:
         """A side's vector in one system, before NAP or WCCN.
@@ -183,6 +207,11 @@ class Model(Systems):
         for side, quality in (("enrolment", raw.enrolled), ("test recording", raw.test)):
             if quality["misfit"][trial] > 0:
                 warnings.append(f"word times of the {side} do not fit its speech, and were not used")
+            elif "unsaid" in quality and (unsaid := quality["unsaid"][trial]) >= _MENTIONED_UNSAID:
+                warnings.append(
+                    f"the transcript of the {side} seems wrong: {unsaid:.0%} of its words were evidently not said, "
+                    "and were left out"
+                )
         return list(dict.fromkeys(warnings))
 
     def utterances(self, sides: Sequence[Side]) -> list[Utterance]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
 
-from kwfast.api.evidence import Evidence, WordShare
+from kwfast.api.evidence import Evidence, Stretch, Total, WordShare
 from kwfast.calibration.reasons import Reason
 from kwfast.evaluation.metrics import Costs
 from kwfast.segmentation.turns import Talker
@@ -25,6 +25,8 @@ class Result:
     reason : a code, such as "no_speech", where kwfast has no evidence to give. Otherwise None.
     qualifier : "at least" or "at most" where the llr is as far from 0 as the calibration can support. Otherwise None.
     talker : where the test recording has several, the one whom the llr is about, with their turns. Otherwise None.
+    text_llr : the natural logarithm of how much likelier the test recording is if it says its `text`, or else its
+        `words`, than if it says other words. None if it has neither, or the model has no aligner.
     """
 
     llr: float
@@ -36,6 +38,7 @@ class Result:
     reason: Reason | None
     qualifier: Literal["at least", "at most"] | None
     talker: Talker | None
+    text_llr: float | None
     _explain: Callable[[], Evidence] = field(repr=False, compare=False)
 
     @property
@@ -52,28 +55,52 @@ class Result:
     def _evidence(self) -> Evidence:
         return self._explain()
 
-    @property
+    @cached_property
     def evidence(self) -> list[WordShare]:
-        """The share of the llr of each word in the test recording, in spoken order."""
-        return self._evidence.words
+        """The llr along time, cut at the test recording's words; where it has none, as in `timeline`.
+
+        Shares are smoothed over a second or two, so they tell where the evidence lies, and not which word is best.
+        """
+        return self._evidence.words()
 
     @property
     def remainder(self) -> dict[str, float]:
-        """The rest of the llr, by name: offsets, and frames outside words."""
-        return self._evidence.remainder
+        """What the shares in `evidence` leave of the llr, by name."""
+        return self._evidence.remainder()
+
+    @property
+    def timeline(self) -> list[Stretch]:
+        """The llr along time, as a `(start, end, share)` for each half second of speech."""
+        return self._evidence.timeline()
+
+    @property
+    def word_totals(self) -> list[Total]:
+        """The share of each word that the test recording repeats, with its margin of error."""
+        return self._evidence.word_totals()
+
+    @property
+    def sound_totals(self) -> list[Total]:
+        """The same for each phone, or each letter if the model has no lexicon. It takes the recording's words."""
+        return self._evidence.sound_totals()
+
+    @property
+    def shared_words(self) -> list[str]:
+        """The test recording's words that the enrolment is known to hold too."""
+        return self._evidence.shared_words()
 
     def as_dict(self) -> dict[str, Any]:
         """Everything, for JSON."""
         public = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
-        evidence = [word._asdict() for word in self.evidence]
+        tables = ("evidence", "timeline", "word_totals", "sound_totals")
         return {
             "llr": self.llr,
             "log10_lr": self.log10_lr,
             "usable": self.usable,
             **public,
             "talker": self.talker and self.talker._asdict(),
-            "evidence": evidence,
+            **{name: [row._asdict() for row in getattr(self, name)] for name in tables},
             "remainder": self.remainder,
+            "shared_words": self.shared_words,
         }
 
     def accepts(self, p_target: float, *, c_miss: float = 1.0, c_fa: float = 1.0) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -19,28 +19,26 @@ from kwfast.cli.recordings import (
     OfEnrolled,
     Segments,
     Talkers,
+    Texts,
     WordFiles,
     print_left_out,
     recordings_in,
     sides_of,
     speakers_in,
 )
-
-if TYPE_CHECKING:
-    from kwfast.api.list_file import Source
-    from kwfast.api.result import Result
+from kwfast.cli.results import decision_of, print_evidence, print_json, print_result
 
 WatchList = Annotated[Path, typer.Argument(help="A watch-list file.", metavar="LIST")]
 PTarget = Annotated[float | None, typer.Option(help="The prior probability of a match. It gives a decision.")]
 CMiss = Annotated[float, typer.Option(help="The cost of a miss, for the decision.")]
 CFa = Annotated[float, typer.Option(help="The cost of a false accept, for the decision.")]
-_SHOWN_WORDS = 5  # for, and against
 
 
 def compare(
     first: Annotated[Path, typer.Argument(help="A recording.", metavar="A")],
     second: Annotated[Path, typer.Argument(help="Another.", metavar="B")],
     words: WordFiles = None,
+    text: Texts = None,
     channel: Channels = None,
     talker: Talkers = None,
     segments: Segments = None,
@@ -52,20 +50,20 @@ def compare(
 ) -> None:
     """Say whether two recordings have the same speaker, with the pretrained model.
 
-    Give --channel, --segments, --talker or --words once for both recordings, or once for each.
+    Give --channel, --segments, --talker, --words or --text once for both recordings, or once for each.
     """
     from kwfast.api.list_file import Source
 
     known, test = sides_of(
-        [first, second], words or (None if talker else [Path("none")]), channel, talker, segments, {}
+        [first, second], words or (None if talker else [Path("none")]), channel, talker, segments, {}, texts=text
     )
     model = kwfast.pretrained()
     result = model.verify(known, test)
-    decision = _decision(result, p_target, c_miss, c_fa)
+    decision = decision_of(result, p_target, c_miss, c_fa)
     if as_json:
-        _print_json(result, decision, model, [Source.of(known)], Source.of(test))
+        print_json(result, decision, model, [Source.of(known)], Source.of(test))
     else:
-        _print_result(result, decision)
+        print_result(result, decision)
 
 
 def enroll(
@@ -80,6 +78,7 @@ def enroll(
     add: Annotated[bool, typer.Option("--add", help="Add to the sides of a speaker who is listed.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the sides of a speaker who is listed.")] = False,
     words: WordFiles = None,
+    text: Texts = None,
     channel: Channels = None,
     talker: Talkers = None,
     segments: Segments = None,
@@ -100,13 +99,13 @@ def enroll(
         )
     parts, information = pairs(vectors, "--vectors"), pairs(info, "--info")
     if corpus and (only or not corpus.is_dir() or (corpus / "sides.tsv").exists()):
-        if words or channel or talker or segments or info:
-            raise typer.BadParameter("a corpus gives its own words, channels, talkers, segments and information")
+        if words or text or channel or talker or segments or info:
+            raise typer.BadParameter("a corpus gives its own words, texts, channels, talkers, segments and information")
         speakers = _corpus_speakers(corpus, only, named=bool(parts))
     else:
         files = speakers_in(corpus) if corpus else {str(name): recordings_in(recordings or [])}
         paths = [path for own in files.values() for path in own]
-        sides = iter(sides_of(paths, words, channel, talker, segments, information, named=bool(parts)))
+        sides = iter(sides_of(paths, words, channel, talker, segments, information, texts=text, named=bool(parts)))
         speakers = {speaker: [next(sides) for _ in own] for speaker, own in files.items()}
     listed = kwfast.WatchList(watch_list, kwfast.load(model, parts=parts) if model else None, parts=parts)
     listed.enroll_many(speakers, existing="add" if add else "replace" if replace else "refuse")
@@ -153,7 +152,9 @@ def verify(
         typer.Option(help="Or a recording of the known speaker, or a folder. Repeatable.", metavar="FILE"),
     ] = None,
     words: WordFiles = None,
+    text: Texts = None,
     enroll_words: EnrolledWords = None,
+    enroll_text: OfEnrolled = None,
     channel: Channels = None,
     enroll_channel: OfEnrolled = None,
     talker: Talkers = None,
@@ -167,14 +168,12 @@ def verify(
     p_target: PTarget = None,
     c_miss: CMiss = 1.0,
     c_fa: CFa = 1.0,
-    all_words: Annotated[
-        bool, typer.Option("--all-words", help="Show every word's share, not just the largest.")
-    ] = False,
+    all_words: Annotated[bool, typer.Option("--all-words", help="Show the share of every word.")] = False,
     vectors: Vectors = None,
     encoder: Encoder = None,
     as_json: Json = False,
 ) -> None:
-    """Say how strongly a recording points to a known speaker, and which words do."""
+    """Say how strongly a recording points to a known speaker, and where."""
     from kwfast.api.list_file import Source
     from kwfast.store.ownership import kind_of
     from kwfast.store.schema import LIST_FILE
@@ -182,7 +181,9 @@ def verify(
     if bool(name) == bool(enroll):
         raise typer.BadParameter("give one of them", param_hint="--name and --enroll")
     parts = pairs(vectors, "--vectors")
-    (test,) = sides_of([recording], words, channel, talker, segments, pairs(info, "--info"), named=bool(parts))
+    (test,) = sides_of(
+        [recording], words, channel, talker, segments, pairs(info, "--info"), texts=text, named=bool(parts)
+    )
     if name:
         listed = kwfast.WatchList(source, parts=parts)
         model, speaker, sources = listed.model, listed.speaker(name), listed.sources(name)
@@ -196,74 +197,20 @@ def verify(
             enroll_talker,
             enroll_segments,
             information,
+            texts=enroll_text,
             named=bool(parts),
         )
         is_list = kind_of(source) == LIST_FILE
         model = kwfast.WatchList(source, parts=parts).model if is_list else kwfast.load(source, parts=parts)
         speaker, sources = model.enroll(known), list(map(Source.of, known))
     result = model.verify(speaker, test)
-    decision = _decision(result, p_target, c_miss, c_fa)
+    decision = decision_of(result, p_target, c_miss, c_fa)
     if as_json:
-        _print_json(result, decision, model, sources, Source.of(test))
+        print_json(result, decision, model, sources, Source.of(test))
         return
-    _print_result(result, decision)
+    print_result(result, decision)
     if result.usable:
-        _print_evidence(result, all_words)
-
-
-def _decision(result: "Result", p_target: float | None, c_miss: float, c_fa: float) -> dict[str, Any]:
-    if p_target is None:
-        return {}
-    accepted = result.accepts(p_target, c_miss=c_miss, c_fa=c_fa)
-    return {"decision": "accept" if accepted else "reject", "p_target": p_target, "c_miss": c_miss, "c_fa": c_fa}
-
-
-def _print_json(
-    result: "Result", decision: dict[str, Any], model: "kwfast.Model", enrolled: "list[Source]", test: "Source"
-) -> None:
-    record = {
-        "model": model.identity,
-        "version": kwfast.__version__,
-        "inputs": {"enrolment": [each.as_dict() for each in enrolled], "test": test.as_dict()},
-    }
-    echo(json.dumps(result.as_dict() | decision | record, indent=2))
-
-
-def _print_result(result: "Result", decision: dict[str, Any]) -> None:
-    low, high = result.interval
-    if not result.usable:
-        echo(f"No evidence ({result.reason}): the llr is 0")
-    elif result.qualifier:
-        end = f"from {low:+.2f} up" if result.qualifier == "at least" else f"from {high:+.2f} down"
-        terms = f"natural log; calibration can support no more; 95% interval {end}"
-        echo(f"llr {result.llr:+.2f} {result.qualifier} ({terms}); log10 LR {result.log10_lr:+.2f} {result.qualifier}")
-    else:
-        terms = f"natural log; 95% interval {low:+.2f} to {high:+.2f}"
-        echo(f"llr {result.llr:+.2f} ({terms}); log10 LR {result.log10_lr:+.2f}")
-    echo(f"Speech used: {result.enrolled_seconds:.1f} s enrolled, {result.test_seconds:.1f} s tested")
-    if result.talker:
-        echo(f"The likest in the test is {result.talker}")
-    if decision:
-        echo("Decision: {decision}, at p_target {p_target:g}, c_miss {c_miss:g}, c_fa {c_fa:g}".format(**decision))
-    for warning in result.warnings:
-        echo(f"Warning: {warning}")
-
-
-def _print_evidence(result: "Result", all_words: bool) -> None:
-    shown, others = result.evidence, []
-    if not all_words and len(shown) > 2 * _SHOWN_WORDS:
-        ranked = sorted(shown, key=lambda word: -word.share)
-        shown, others = ranked[:_SHOWN_WORDS] + ranked[-_SHOWN_WORDS:], ranked[_SHOWN_WORDS:-_SHOWN_WORDS]
-    rest = ({f"{len(others)} other words": sum(word.share for word in others)} if others else {}) | result.remainder
-    rows = [[word.word, f"{word.start:.2f}", f"{word.end:.2f}", f"{word.share:+.3f}"] for word in shown]
-    echo()
-    print_table(
-        [
-            ["word", "start", "end", "share"],
-            *rows,
-            *([f"({name})", "", "", f"{share:+.3f}"] for name, share in rest.items()),
-        ]
-    )
+        print_evidence(result, all_words)
 
 
 def identify(
@@ -272,6 +219,7 @@ def identify(
     false_alarm_rate: Annotated[float, typer.Option(help="The share of unlisted callers who may be named.")] = 0.01,
     top: Annotated[int, typer.Option(min=1, help="How many candidates to show.")] = 5,
     words: WordFiles = None,
+    text: Texts = None,
     channel: Channels = None,
     talker: Talkers = None,
     segments: Segments = None,
@@ -282,7 +230,7 @@ def identify(
 ) -> None:
     """Rank a watch-list for each recording, and name the caller or say "none of them"."""
     parts, recordings = pairs(vectors, "--vectors"), recordings_in(recordings)
-    sides = sides_of(recordings, words, channel, talker, segments, pairs(info, "--info"), named=bool(parts))
+    sides = sides_of(recordings, words, channel, talker, segments, pairs(info, "--info"), texts=text, named=bool(parts))
     answers = kwfast.WatchList(watch_list, parts=parts).identify(sides, false_alarm_rate=false_alarm_rate, top=top)
     if as_json:
         records = [

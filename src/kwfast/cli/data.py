@@ -94,7 +94,7 @@ def check(
     ] = None,
     recipe: Annotated[str | None, typer.Option(help="Count this recipe's keywords: its name, or a TOML file.")] = None,
 ) -> None:
-    """List every problem of a corpus, and how often its keywords are said. No audio is decoded."""
+    """List every problem of a corpus, and how often its keywords are said."""
     from kwfast.corpus.checks import check_corpus, keyword_coverage
     from kwfast.corpus.reading import LEFT_OUT, read_left_out
 
@@ -119,7 +119,7 @@ def _print_summary(corpus: "Corpus") -> None:
     for name in SETS:
         entries = corpus.select(name)
         speakers = {entry.speaker for entry in entries} - {""}
-        rows.append([name, len(speakers), len(entries), sum(entry.side.has_words for entry in entries)])
+        rows.append([name, len(speakers), len(entries), sum(entry.side.has_transcript for entry in entries)])
     _print_table(["set", "speakers", "sides", "with words"], rows)
     rows = []
     for name, protocols in corpus.conditions.items():
@@ -129,8 +129,8 @@ def _print_summary(corpus: "Corpus") -> None:
             rows.append([f"{name} {set_name}", len(protocol.enrolments), len(labels), targets])
     if rows:
         _print_table(["condition", "models", "trials", "targets"], rows)
-    if not any(entry.side.has_words for entry in corpus.entries.values()):
-        echo("No side has word times. Keyword systems need them: `kwfast transcribe` makes them.\n")
+    if not any(entry.side.has_transcript for entry in corpus.entries.values()):
+        echo("No side has a text or word times. Keyword systems need one; `kwfast transcribe` makes word times.\n")
 
 
 def _print_table(header: list[str], rows: list[list]) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from kwfast import __version__
-from kwfast.cli import casework, data, evaluate, info, jobs, talkers, transcribe
+from kwfast.cli import align, casework, data, evaluate, info, jobs, talkers, transcribe
 from kwfast.cli.printing import echo
 from kwfast.errors import KwfastError
 
@@ -18,6 +18,7 @@ app.command()(casework.compare)
 app.command()(jobs.demo)
 app.command()(data.prepare)
 app.command()(transcribe.transcribe)
+app.command()(align.align)
 app.command()(data.check)
 app.command()(jobs.run)
 app.command()(jobs.train)
@@ -46,7 +47,7 @@ def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show how EM converges, and the like.")] = False,
 ) -> None:
-    """Tell whether two recordings have the same speaker, by comparing how the same words were said."""
+    """Tell whether two recordings have the same speaker, by comparing how the same sounds were said."""
     if verbose:
         logging.basicConfig(format="%(name)s: %(message)s")
         for layer in ("acoustic", "backend"):  # the jobs' own records are shown already, as progress

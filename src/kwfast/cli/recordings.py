@@ -21,6 +21,14 @@ WordFiles = Annotated[
         show_default="a file beside the recording",
     ),
 ]
+Texts = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="What is said, or a .txt, .lab, .srt or .vtt file of it.",
+        metavar="TEXT|FILE|none",
+        show_default="a file beside the recording, if it has no word times",
+    ),
+]
 Channels = Annotated[list[str] | None, typer.Option(help="The channel of a stereo recording.", metavar="A|B")]
 Talkers = Annotated[
     list[str] | None,
@@ -82,22 +90,30 @@ def sides_of(
     segments: list[str] | None,
     information: dict[str, str],
     *,
+    texts: list[str] | None = None,
     named: bool = False,
+    timed: bool = True,
 ) -> list["kwfast.Side"]:
-    """A side that is `named` has its file's stem as its id, by which an external vector is looked up."""
+    """A side that is `named` has its file's stem as its id, by which an external vector is looked up.
+
+    Unless it is `timed`, no word times are looked for beside it.
+    """
     from kwfast.corpus.information import check_not_misspelt, normalise_information
     from kwfast.corpus.side import ARGUMENTS
-    from kwfast.corpus.sidecars import word_files_beside
+    from kwfast.corpus.sidecars import text_files_beside, word_files_beside
     from kwfast.formats.features import FEATURE_SUFFIXES
 
     check_not_misspelt(information, ARGUMENTS)
-    sides, beside = [], {} if words else word_files_beside(recordings)
+    beside = word_files_beside(recordings) if timed and not words else {}
+    sides, texts_beside = [], {} if words or texts else text_files_beside(recordings)
     for number, path in enumerate(recordings):
         is_features, spans = path.suffix.lower() in FEATURE_SUFFIXES, _own(segments, number, recordings, "segments")
+        text = _own(texts, number, recordings, "texts") or (None if beside.get(path) else texts_beside.get(path))
         side = kwfast.Side(
             None if is_features else path,
             features=path if is_features else None,
             words=_word_file(_own(words, number, recordings, "word times"), beside.get(path, []), path),
+            text=None if text == "none" else text,
             channel=_own(channels, number, recordings, "channels"),
             talker=_own(talkers, number, recordings, "talkers"),
             segments=None if spans is None else _spans(spans),

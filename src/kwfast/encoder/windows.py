@@ -1,5 +1,7 @@
 """Cuts the chosen frames of a recording into windows of one length, and computes each window's features."""
 
+import math
+
 import numpy as np
 
 from kwfast.encoder.metadata import FILTERS, Metadata
@@ -7,8 +9,8 @@ from kwfast.frontend.fbank import log_fbank
 from kwfast.frontend.spectrum import FRAME_RATE, resample
 
 # Frames. The mean embedding of such windows is as accurate as one of the whole recording, and needs bounded memory.
-# CAM++ pools its context over 200 frames, and some exports of it cannot take fewer.
 WINDOW_FRAMES = 400
+FEWEST_FRAMES = 200  # CAM++ pools its context over so many, and some exports of it cannot take fewer
 
 _LEVEL = 0.01  # RMS, of full scale. The filterbank's floor is fixed, so at another gain a voice would move
 _STEPS = 32768  # of 16-bit audio
@@ -34,11 +36,15 @@ def speech_and_edges(speech: np.ndarray, allowed: np.ndarray | None = None) -> n
     return chosen
 
 
-def cut_windows(frames: np.ndarray, length: int = WINDOW_FRAMES) -> list[np.ndarray]:
-    """The fewest windows that hold all these frame numbers, evenly overlapped. Too few for one are repeated."""
+def cut_windows(frames: np.ndarray, length: int = WINDOW_FRAMES, step: int | None = None) -> list[np.ndarray]:
+    """The fewest windows that hold all these frame numbers, evenly spread and at most a `step` apart.
+
+    Too few frames for one are repeated.
+    """
     if len(frames) <= length:
         return [np.resize(frames, length)] if len(frames) else []
-    firsts = np.linspace(0, len(frames) - length, -(-len(frames) // length)).round().astype(np.intp)
+    count = 1 + math.ceil((len(frames) - length) / (step or length))
+    firsts = np.linspace(0, len(frames) - length, count).round().astype(np.intp)
     return [frames[first : first + length] for first in firsts]
 
 

@@ -28,12 +28,14 @@ class Background:
     map_ids: Callable[[str, Callable[[str], Any], Sequence[str]], list[Any]]  # in parallel; drops the sides that fail
 
     def ids(self, *, with_words: bool = False) -> list[str]:
-        return [id for id, side in self.sides.items() if side.has_words or not with_words]
+        return [id for id, side in self.sides.items() if side.has_transcript or not with_words]
 
     def map(self, label: str, function: Callable[[Utterance], Result], ids: Sequence[str]) -> list[Result]:
         return self.map_ids(label, lambda id: function(self.utterance(id)), ids)
 
     @cached_property
     def transcripts(self) -> list[Words]:
-        found = self.map_ids("Reading words", lambda id: self.sides[id].read_words(1e9), self.ids(with_words=True))
-        return [words for words in found if words]
+        def read(id: str) -> Words | None:
+            return self.sides[id].read_words(1e9) if self.sides[id].has_words else self.utterance(id).words
+
+        return [words for words in self.map_ids("Reading words", read, self.ids(with_words=True)) if words]

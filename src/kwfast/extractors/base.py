@@ -46,6 +46,7 @@ class Extractor(Family, ABC):
     takes_part: ClassVar[bool] = False  # a function or file of the user's, which a model does not store
     adapts_means: ClassVar[bool] = False  # so tau matters, and it can be scored by likelihood
     splits_by_keyword: ClassVar[bool] = False  # so each keyword can have an SVM of its own
+    smoothing: ClassVar[int] = 131  # frames of speech; the share of a shorter stretch in a score is mostly chance
     sparse: ClassVar[bool] = False  # its vectors are mostly zeros, which rank normalisation should keep
 
     @classmethod

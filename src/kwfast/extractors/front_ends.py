@@ -1,8 +1,9 @@
 """From a side to an utterance: feature extraction, voice activity detection, and the word times that fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from kwfast.acoustic.units import word_frames
 from kwfast.augmentation.channels import Channel
 from kwfast.corpus.side import Side
 from kwfast.corpus.spans import common_spans
-from kwfast.corpus.words import Words
 from kwfast.errors import InputError
-from kwfast.extractors.utterance import Utterance, words_inside
+from kwfast.extractors.spoken_words import SpokenWords, words_inside
+from kwfast.extractors.utterance import Utterance
 from kwfast.formats.text import PathLike
+from kwfast.formats.transcript import EVERYBODY
 from kwfast.frontend.features import Analysis, FrontEnd, analyse, span_mask
 from kwfast.frontend.fingerprint import FingerprintIndex
 from kwfast.frontend.frame_hashes import FrameIndex
@@ -21,7 +23,9 @@ from kwfast.frontend.quality import words_fit
 from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import FRAME_RATE, WINDOW, resample
 from kwfast.frontend.speech import covered
+from kwfast.segmentation.aligner import Aligner, Alignment
 from kwfast.segmentation.segmenter import Segmenter
+from kwfast.segmentation.sound_models import Speech, as_spoken
 from kwfast.segmentation.turns import MAIN, Turns, silenced_outside, spans_of
 from kwfast.store import schema
 from kwfast.store.cache import Cache
@@ -30,6 +34,7 @@ from kwfast.store.records import identity
 SharedAudioIndex = FingerprintIndex | FrameIndex
 
 NO_TALKERS = "this model does not look for talkers; that takes audio, and a recipe with `segment = true`"
+NO_ALIGNER = "this model cannot place or check a text; that takes one trained on a corpus with text or word times"
 
 _LEAD = 30  # frames before a copy's speech, from which the VAD learns the noise
 _MOST_SPAN = 3  # a copy's length over that of its speech, which bounds its cost
@@ -44,6 +49,7 @@ class FrontEnds:
     views: tuple[FrontEnd, ...]
     pitch: bool
     segmenter: Segmenter | None  # a copy, so that no later release changes a model's scores
+    aligner: Aligner | None = None
 
     @property
     def settings(self) -> tuple:
@@ -51,9 +57,14 @@ class FrontEnds:
         return self.rate, sorted({view.spectrum for view in self.views}), self.pitch
 
     @cached_property
-    def masking(self) -> list[str]:
-        """Identifies what chooses the frames of a side, if anything does."""
-        return [identity(self.segmenter)] if self.segmenter else []
+    def masking(self) -> str:
+        """Identifies what chooses the frames of a side."""
+        return identity(self.segmenter)
+
+    @cached_property
+    def wording(self) -> str:
+        """Identifies what finds and checks its words."""
+        return identity(self.aligner)
 
     @property
     def index_type(self) -> type[SharedAudioIndex]:
@@ -63,8 +74,14 @@ class FrontEnds:
     def with_encoder(self, part: PathLike | None) -> "FrontEnds":
         return replace(self, segmenter=replace(self.segmenter, part=part)) if self.segmenter else self
 
-    def cache_key(self, side: Side) -> str:
-        return identity(side.recording_digest(), side.kept_spans(), side.talker, self.settings, *self.masking)
+    def cache_keys(self, side: Side) -> list[str]:
+        return [self._analysis_key(side), self._alignment_key(side)]
+
+    def _analysis_key(self, side: Side) -> str:
+        return identity(side.recording_digest(), side.kept_spans(), side.talker, self.settings, self.masking)
+
+    def _alignment_key(self, side: Side) -> str:
+        return identity(side.digest(), self.settings, self.masking, self.wording)
 
     def check(self, side: Side) -> None:
         """Refuse a side that this model cannot take, without decoding it."""
@@ -83,19 +100,24 @@ class FrontEnds:
             )
 
     def utterance(self, side: Side, id: str = "", cache: Cache | None = None) -> Utterance:
-        if self.rate is None:
-            return self._from_features(side, id)
-        decoded = []
+        bare = self._wordless(side, id, cache)
+        return _with_words(bare, self._spoken(bare, cache if self.rate else None))
 
-        def compute() -> Analysis:
-            self.check(side)
-            decoded.append(side.read_audio())
-            signal = Signal(*decoded[0]).at(self.rate or 0)
-            return self._analyse(signal, side, self.segmenter.turns(signal, side) if self.segmenter else None)
+    def aligned(self, side: Side) -> SpokenWords:
+        """The words of a side's text, where they were found."""
+        if self.aligner is None:
+            raise InputError(NO_ALIGNER)
+        if not isinstance(side, Side) or not side.has_text:
+            raise InputError('aligning takes a side with its text, as in Side("call.wav", text="my voice")')
+        whole = copy(side)
+        whole.talker = side.talker if side.talker and not side.found_talker else EVERYBODY  # saves looking for them
+        return self._found(self.aligner, self._wordless(whole, "", None), None)
 
-        analysis = compute() if cache is None else cache.kept(self.cache_key(side), Analysis, compute)
-        turns = None if analysis.talkers is None else Turns.of(analysis.talkers, side)
-        return _utterance(side, id, analysis, turns, decoded[0] if decoded else None)
+    def text_llr(self, whole: Utterance) -> float | None:
+        """That a side says its text, or else its words."""
+        has_both = self.aligner is not None and whole.side.has_text and whole.side.has_words
+        spoken = self._found(self.aligner, whole, None) if self.aligner and has_both else whole.spoken
+        return None if spoken is None or np.isnan(spoken.llr) else spoken.llr
 
     def turns(self, side: Side) -> Turns:
         """Who speaks when, without the features."""
@@ -110,8 +132,13 @@ class FrontEnds:
         turns = Turns(whole.turns.labels, talker)
         if talker == (whole.turns.chosen or MAIN):
             return replace(whole, turns=turns)
-        analysis = self._analyse(Signal(*whole.samples()).at(self.rate or 0), whole.side, turns)
-        return _utterance(whole.side, whole.id, analysis, turns, whole.samples())
+        return _with_words(self._within(whole, turns), whole.spoken)
+
+    def of_everybody(self, whole: Utterance) -> Utterance:
+        """The same side with all its talkers as one, as a transcript has them. It may lack its words."""
+        if whole.turns is None or whole.turns.count < 2:
+            return whole
+        return self._within(whole, Turns(np.sign(whole.turns.labels)))
 
     def each_talker(self, whole: Utterance) -> list[Utterance]:
         """Everybody who could be meant, the main talker first."""
@@ -149,27 +176,73 @@ class FrontEnds:
         analysis = analyse(signal, self.views, pitch=self.pitch, kept=_kept_spans(side, turns))
         return replace(analysis, talkers=turns.labels if turns else None)
 
+    def _wordless(self, side: Side, id: str, cache: Cache | None) -> Utterance:
+        if self.rate is None:
+            return self._from_features(side, id)
+        decoded = []
+
+        def compute() -> Analysis:
+            self.check(side)
+            decoded.append(side.read_audio())
+            signal = Signal(*decoded[0]).at(self.rate or 0)
+            return self._analyse(signal, side, self.segmenter.turns(signal, side) if self.segmenter else None)
+
+        analysis = compute() if cache is None else cache.kept(self._analysis_key(side), Analysis, compute)
+        turns = None if analysis.talkers is None else Turns.of(analysis.talkers, side)
+        mask, audio = _mask(side, turns, len(analysis.speech)), decoded[0] if decoded else None
+        return Utterance(side, id, analysis, analysis.speech, None, mask=mask, audio=audio, turns=turns)
+
+    def _within(self, whole: Utterance, turns: Turns) -> Utterance:
+        side, audio = whole.side, whole.samples()
+        analysis = self._analyse(Signal(*audio).at(self.rate or 0), side, turns)
+        mask = _mask(side, turns, len(analysis.speech))
+        return Utterance(side, whole.id, analysis, analysis.speech, None, mask=mask, audio=audio, turns=turns)
+
     def _from_features(self, side: Side, id: str) -> Utterance:
         self.check(side)
         features = side.read_features()
         frames, dimensions = features.shape
         if dimensions != self.dimensions:
             raise InputError(f"{side.name} has features of {dimensions} dimensions; the model takes {self.dimensions}")
-        mask, words = _chosen(side, None, frames)
-        speech = np.ones(frames, bool) if mask is None else mask
-        if words is not None:  # no VAD can be run on unknown features, so the words mark the speech
-            starts, ends = word_frames(words, frames).T
-            speech = speech & covered(starts, ends, frames)
-        return Utterance(side, id, features, speech, words, mask=mask)
+        mask = _mask(side, None, frames)
+        return Utterance(side, id, features, np.ones(frames, bool) if mask is None else mask, None, mask=mask)
+
+    def _spoken(self, bare: Utterance, cache: Cache | None) -> SpokenWords | None:
+        """Word times come before plain text."""
+        aligner, side, frames = self.aligner, bare.side, len(bare.speech)
+        if not side.has_words:
+            return self._found(aligner, bare, cache) if aligner and side.has_text else None
+        if not (words := side.read_words(frames / FRAME_RATE + WINDOW)):
+            return None
+        if aligner is None or not aligner.checks_times:
+            return SpokenWords.checked(words, frames, None)
+        check = partial(aligner.check, text=words.text, spans=word_frames(words, frames))
+        return SpokenWords.checked(words, frames, self._alignment(aligner, bare, cache, check))
+
+    def _found(self, aligner: Aligner, bare: Utterance, cache: Cache | None) -> SpokenWords:
+        text = [part for word in bare.side.read_text() for part in as_spoken(word, aligner.sounds.inventory.lexicon)]
+        return SpokenWords.found(text, self._alignment(aligner, bare, cache, partial(aligner.align, text=text)))
+
+    def _alignment(
+        self, aligner: Aligner, bare: Utterance, cache: Cache | None, judge: Callable[[Speech], Alignment]
+    ) -> Alignment:
+        def compute() -> Alignment:
+            return judge(self.of_everybody(bare).for_alignment(aligner.frontend))
+
+        return compute() if cache is None else cache.kept(self._alignment_key(bare.side), Alignment, compute)
 
 
-def _utterance(
-    side: Side, id: str, analysis: Analysis, turns: Turns | None, audio: tuple[np.ndarray, int] | None
-) -> Utterance:
-    mask, words = _chosen(side, turns, len(analysis.speech))
-    misfit = words is not None and not words_fit(word_frames(words, len(analysis.speech)), analysis.speech)
-    words = None if misfit else words
-    return Utterance(side, id, analysis, analysis.speech, words, misfit, mask, audio=audio, turns=turns)
+def _with_words(bare: Utterance, spoken: SpokenWords | None) -> Utterance:
+    if spoken is None:
+        return bare
+    frames, words = len(bare.speech), spoken.inside(bare.mask)
+    if bare.analysis is None:  # no VAD can be run on unknown features, so the words mark the speech
+        starts, ends = word_frames(words, frames).T if words else ([0], [frames])
+        speech = bare.speech & covered(np.asarray(starts), np.asarray(ends), frames)
+        return replace(bare, speech=speech, words=words, spoken=spoken, _results={})
+    given = spoken.timed and words_inside(spoken.timed, bare.mask)
+    misfit = given is not None and not words_fit(word_frames(given, frames), bare.speech)
+    return replace(bare, words=None if misfit else words, words_misfit=misfit, spoken=spoken)
 
 
 def _kept_spans(side: Side, turns: Turns | None) -> np.ndarray | None:
@@ -179,10 +252,6 @@ def _kept_spans(side: Side, turns: Turns | None) -> np.ndarray | None:
     return common_spans([spans_of(turns.mask), *([] if spans is None else [spans])], np.empty((0, 2)))
 
 
-def _chosen(side: Side, turns: Turns | None, frames: int) -> tuple[np.ndarray | None, Words | None]:
-    """The mask of the side's segments and talker, and the words inside it."""
-    words, spans = side.read_words(frames / FRAME_RATE + WINDOW), _kept_spans(side, turns)
-    mask = None if spans is None else span_mask(spans, frames)
-    if words is not None and mask is not None:
-        words = words_inside(words, mask)
-    return mask, words or None
+def _mask(side: Side, turns: Turns | None, frames: int) -> np.ndarray | None:
+    """Of the side's segments and talker."""
+    return None if (spans := _kept_spans(side, turns)) is None else span_mask(spans, frames)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Self
+from zlib import crc32
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from kwfast.store.ragged import take
 from kwfast.store.shards import Rows
 
 QUALITY = ""  # the table that every model has, beside one for each set of units
-_FINGERPRINT = "fingerprint"  # its one field whose rows differ in length
+_RAGGED = _FINGERPRINT, _WORDS = "fingerprint", "words"  # its fields whose rows differ in length
 
 
 def extract(utterance: Utterance, extractors: Mapping[str, Extractor], table: str) -> Rows:
@@ -25,6 +26,7 @@ def extract(utterance: Utterance, extractors: Mapping[str, Extractor], table: st
     if table != QUALITY:
         return extractors[table].extract(utterance)
     measures: dict = {"seconds": np.count_nonzero(utterance.speech) / FRAME_RATE, "misfit": utterance.words_misfit}
+    measures["unsaid"] = utterance.spoken.unsaid_share if utterance.spoken else 0
     if analysis := utterance.analysis:
         profiles = utterance.once("profiles", partial(channel_profile, analysis, utterance.speech))
         measures |= asdict(analysis.quality) | profiles
@@ -34,13 +36,19 @@ def extract(utterance: Utterance, extractors: Mapping[str, Extractor], table: st
         measures |= turns.measures() | {"talker named": utterance.side.talker is not None}
         measures["tries"] = turns.tries if utterance.whole else 1  # an excerpt is of the main talker
     row = {name: np.array(value, np.float32) for name, value in measures.items()}
-    return row | {_FINGERPRINT: utterance.fingerprint}
+    said = utterance.words.text if utterance.words else ()
+    return row | {_FINGERPRINT: utterance.fingerprint, _WORDS: np.unique(word_marks(said))}
+
+
+def word_marks(words: Sequence[str]) -> np.ndarray:
+    """A hash of each word, by which a result can say that an enrolment holds it."""
+    return np.array([crc32(word.encode()) for word in words], np.uint32)
 
 
 def stacked(rows: Sequence[Rows]) -> Rows:
     columns = {field: [row[field] for row in rows] for field in rows[0]}
     return {
-        field: np.fromiter(column, object) if field == _FINGERPRINT else np.stack(column)
+        field: np.fromiter(column, object) if field in _RAGGED else np.stack(column)
         for field, column in columns.items()
     }
 
@@ -68,6 +76,11 @@ class Statistics:
         return self.tables[QUALITY][_FINGERPRINT]
 
     @property
+    def words(self) -> np.ndarray:
+        """Each side's distinct `word_marks`."""
+        return self.tables[QUALITY][_WORDS]
+
+    @property
     def profiles(self) -> Rows:
         """(n, D) descriptions of each side's channel; none for features."""
         return {name: values for name, values in self.tables[QUALITY].items() if values.ndim == 2}
@@ -75,7 +88,7 @@ class Statistics:
     @property
     def quality(self) -> Rows:
         """(n,) quality measures and side information, for calibration. NaN is unknown."""
-        measures = {name: row for name, row in self.tables[QUALITY].items() if row.ndim == 1 and name != _FINGERPRINT}
+        measures = {name: row for name, row in self.tables[QUALITY].items() if row.ndim == 1 and name not in _RAGGED}
         microphone = [{"tel": 0, "mic": 1}.get(side.get("channel_type", ""), np.nan) for side in self.information]
         measures["mic"] = np.array(microphone, np.float32)
         measures["tel"] = (measures["mic"] == 0).astype(np.float32)

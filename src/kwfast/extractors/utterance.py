@@ -8,14 +8,15 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from kwfast.acoustic.units import word_frames
 from kwfast.corpus.side import Side
 from kwfast.corpus.words import Words
+from kwfast.extractors.spoken_words import SpokenWords, words_inside
 from kwfast.frontend.features import Analysis, FrontEnd
 from kwfast.frontend.fingerprint import within_speech
 from kwfast.frontend.frame_hashes import frame_hashes
 from kwfast.frontend.normalise import normalise
 from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.segmentation.sound_models import Speech
 from kwfast.segmentation.turns import Turns
 
 Value = TypeVar("Value")
@@ -29,13 +30,14 @@ class Utterance:
     id: str  # in its corpus, if any
     source: Analysis | np.ndarray  # of the audio; or the side's own features
     speech: np.ndarray  # (T,) the frames that the VAD found, inside the mask
-    words: Words | None  # those wholly inside the mask
+    words: Words | None  # those that were said, wholly inside the mask
     words_misfit: bool = False  # its word times do not fit its speech, so `words` is None
     mask: np.ndarray | None = None  # (T,) the frames that are kept, pauses included; None for all
     whole: bool = True  # whether the mask is still the side's own choice of segments and talker
     warp: float = 1.0
     audio: tuple[np.ndarray, int] | None = None  # its samples and their rate, where they are at hand
     turns: Turns | None = None  # where the model looks for them
+    spoken: SpokenWords | None = None  # all the side's words, also those outside the mask
     _results: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -58,6 +60,12 @@ class Utterance:
         if isinstance(self.source, Analysis):
             return self.once((frontend, self.warp), partial(self.source.frames, frontend, self.speech, self.warp))
         return self.once(frontend.normalise, partial(normalise, self.source, self.speech, frontend.normalise))
+
+    def for_alignment(self, frontend: FrontEnd) -> Speech:
+        if isinstance(self.source, Analysis):
+            return Speech(self.source.frames(frontend, self.speech), self.speech)
+        unknown = np.zeros(len(self.source), bool)
+        return Speech(normalise(self.source, unknown, frontend.normalise), unknown)
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """A result that is computed once for this utterance and its warped copies."""
@@ -89,11 +97,3 @@ class Utterance:
     def excerpt(self, seconds: float) -> Self:
         """So many seconds of speech, from the end, because a call starts with greetings."""
         return self.masked(np.cumsum(self.speech[::-1])[::-1] <= seconds * FRAME_RATE)
-
-
-def words_inside(words: Words, mask: np.ndarray) -> Words:
-    outside_before = np.concatenate([[0], np.cumsum(~mask)])
-    starts, ends = word_frames(words, len(mask)).T
-    kept = np.flatnonzero(outside_before[ends] == outside_before[starts])
-    follows = words.follows[kept] & (np.diff(kept, prepend=-2) == 1)
-    return Words(tuple(words.text[i] for i in kept), words.start[kept], words.end[kept], follows, words.skipped)

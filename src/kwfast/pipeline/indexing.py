@@ -55,6 +55,6 @@ def _sides(job: Job, stores: Sequence[StatisticsStore]) -> dict[str, IndexedSide
         if id in job.skipped:
             sides[id] = IndexedSide(entry.speaker, "", [], [], sorted(models[id]))
         elif key := stores[0].keys.get(Item(id, entry), ""):
-            features = sorted({front_ends.cache_key(entry.side) for front_ends in cached})
+            features = sorted({key for front_ends in cached for key in front_ends.cache_keys(entry.side)})
             sides[id] = IndexedSide(entry.speaker, key, sorted(keys[id] - {key}), features, sorted(models[id]))
     return sides

@@ -110,7 +110,7 @@ def with_units(recipe: Recipe, trained: Iterable[str]) -> Recipe:
         raise InputError(
             f"the background has no data for the units {', '.join(map(repr, recipe.units.keys() - units.keys()))}: "
             f"they need speech and, but for a GMM, words with {FEWEST_TOKENS} or more tokens there; "
-            "`kwfast check` counts them, and `kwfast transcribe` makes word times"
+            "`kwfast check` counts them; give the sides a `text`, or run `kwfast transcribe`"
         )
     fusions = {
         name: replace(fusion, systems=tuple(system for system in fusion.systems if system in systems))

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from kwfast.acoustic.units import choose_keywords, phrases, token_durations
-from kwfast.api.evidence import explain
+from kwfast.acoustic.units import choose_keywords, phrases, token_durations, word_frames
+from kwfast.api.frame_shares import frame_shares
 from kwfast.api.model import Model
 from kwfast.evaluation.report import KeywordRow
 from kwfast.pipeline.sampling import spread
@@ -44,8 +44,9 @@ def _worth(store: StatisticsStore, model: Model, trials: TrialList, keywords: li
         for test, sign in zip(tests, (1, -1), strict=True):
             # Of a test with several talkers, the main one comes first.
             trial = next(fair_trials(model, enrolments, store.read([test]), np.array([member]), np.zeros(1, np.intp)))
-            if (words := trial.tests.utterance(0).words) is not None:
-                evidence = explain(model, model.calibration, trial, trial.score(model)).words
+            if (words := (utterance := trial.tests.utterance(0)).words) is not None:
+                shares = frame_shares(model, model.calibration, trial, trial.score(model), utterance)
+                spans = word_frames(words, len(shares))
                 for phrase, first, last in phrases(words, dict.fromkeys(keywords, 0)):
-                    worth[phrase] += sign * sum(word.share for word in evidence[first : last + 1]) / len(chosen)
+                    worth[phrase] += sign * np.nansum(shares[spans[first, 0] : spans[last, 1]]) / len(chosen)
     return worth

@@ -38,8 +38,7 @@ class Item:
     @property
     def variant(self) -> tuple:
         """How it differs from its side, in plain values."""
-        through = () if self.channel is None else ((self.channel.chain, self.channel.seed),)
-        return self.warp, self.seconds, *through, *([self.talker] if self.talker else [])
+        return self.warp, self.seconds, self.channel and (self.channel.chain, self.channel.seed), self.talker
 
     @property
     def original(self) -> "Item":

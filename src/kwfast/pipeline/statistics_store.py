@@ -34,8 +34,9 @@ class StatisticsStore:
         self.job, self.front_ends, self.extractors = job, front_ends, extractors
         self.keys: dict[Item, str] = {}
         makers = {name: (extractor, extractor.part_digest) for name, extractor in extractors.items()}
+        common = __version__, front_ends.rate, front_ends.masking, front_ends.wording
         self.tables = {
-            name: Table(job.folder.store / identity(__version__, front_ends.rate, maker, *front_ends.masking))
+            name: Table(job.folder.store / identity(common, maker))
             for name, maker in {QUALITY: front_ends.settings, **makers}.items()
         }
 

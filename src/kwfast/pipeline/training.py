@@ -18,6 +18,7 @@ from kwfast.extractors.background import Background
 from kwfast.extractors.base import Extractor
 from kwfast.extractors.front_ends import FrontEnds
 from kwfast.formats.text import PathLike
+from kwfast.pipeline.aligner_training import with_aligner
 from kwfast.pipeline.calibration_plan import CalibrationPlan
 from kwfast.pipeline.intake import check_classes, check_sides, choose_front_ends, for_features, with_units
 from kwfast.pipeline.job import CorpusLike, Job, JobOptions, start_job
@@ -88,11 +89,12 @@ def prepare(
     check_sides(job, front_ends, [*fitted, *later])
     recipe = recipe if front_ends.rate else for_features(recipe)
     plan = CalibrationPlan.of(job.corpus, job.select("background"), job.select("dev"))
-    background = _background(job, BackgroundSample(recipe, plan.background), front_ends, parts)
+    front_ends = with_aligner(job, trained_on := BackgroundSample(recipe, plan.background), front_ends)
+    background = _background(job, trained_on, front_ends, parts)
     store = StatisticsStore(job, front_ends, _fit_extractors(job, recipe, front_ends, background))
     sample = BackgroundSample(with_units(recipe, store.extractors), plan.background)
     for system in recipe.systems.keys() - sample.recipe.systems.keys():
-        job.workers.say(f"The system {system!r} is left out: the background has too few word times for it")
+        job.workers.say(f"The system {system!r} is left out: the background has too few words for it")
     for name, note in (notes := _replaced_keywords(store.extractors, recipe)).items():
         job.workers.say(f"{name}: {note}")
 
@@ -141,7 +143,8 @@ def _fit_extractors(job: Job, recipe: Recipe, front_ends: FrontEnds, background:
     sides, extractors = identity([side.digest() for side in background.sides.values()]), {}
     for name, units in recipe.units.items():
         kind, frontends = units.extractor, [recipe.frontends[view] for view in units.frontends]
-        inputs = (units, frontends, front_ends.rate, background.most_frames, kind.needs_words and background.lexicon)
+        wording = kind.needs_words and (background.lexicon, front_ends.wording)
+        inputs = (units, frontends, front_ends.rate, front_ends.masking, background.most_frames, wording)
         # A part cannot be cached, and neither can the extractor that holds it.
         extractors[name] = fit(name) if kind.takes_part else job.stage(kind | None, (inputs, sides), partial(fit, name))
     return {name: extractor for name, extractor in extractors.items() if extractor is not None}

@@ -70,6 +70,7 @@ class Recipe(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str = "custom"
     rate: Annotated[int, Meta(ge=4000, le=48_000)] | None = None
     segment: bool = True  # whether to find the speech and the talkers in each side
+    check_words: bool = True  # whether to leave out the words with times that were evidently not said
     background: Background = Background()
     augmentation: Augmentation = Augmentation()
     frontends: dict[str, FrontEnd] = {}

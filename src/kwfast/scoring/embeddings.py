@@ -10,7 +10,7 @@ from kwfast.backend.back_end import Delegate, SpeakerModels
 from kwfast.backend.wccn import wccn_transform
 from kwfast.extractors.statistics import Statistics
 from kwfast.scoring.scorer import Models, Scorer, Vectors
-from kwfast.scoring.vectors import system_vectors
+from kwfast.scoring.vectors import frame_terms, system_vectors
 from kwfast.store import schema
 from kwfast.store.ragged import Ragged
 
@@ -46,7 +46,10 @@ class EmbeddingScorer(Scorer):
         return scores[:, None]
 
     def frame_scores(self, test: Statistics, models: Models, gains: np.ndarray, pulls: Sequence[Any]) -> np.ndarray:
-        return np.zeros(len(test.utterance(0).speech))
+        vector, (enrolled,) = self.vectors(test).values, self._projected(models[0].rows.values)
+        transform = np.eye(len(enrolled)) if self._transform is None else self._transform
+        normal = gains[0] * transform @ enrolled / np.linalg.norm(vector @ transform)
+        return frame_terms(self.system, test, normal * vector[0])
 
     def _projected(self, vectors: np.ndarray) -> np.ndarray:
         return _unit(vectors if self._transform is None else vectors @ self._transform)

@@ -27,6 +27,7 @@ class Enrolments:
     information: Ragged  # a JSON object for each side
     recordings: Ragged  # the digests of the sides, and of any copies of them in the background
     fingerprints: Ragged
+    words: Ragged  # marks of those that were said
     models: dict[str, Models] = field(default_factory=dict)  # for each scorer, once trained
     z_norms: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -81,6 +82,7 @@ def enrolment_sides(systems: Systems, statistics: Statistics) -> Enrolments:
         Ragged.singly(np.array(information)),
         Ragged.of(systems.known_audio.recordings_of(statistics)),
         Ragged.of(list(statistics.fingerprints)),
+        Ragged.of(list(statistics.words)),
     )
 
 

@@ -48,6 +48,16 @@ def system_vectors(system: System, ranks: RankTable | None, statistics: Statisti
     return vectors
 
 
+def frame_terms(system: System, test: Statistics, terms: np.ndarray) -> np.ndarray:
+    """(T,) each frame's share of a score that has these (D,) terms in one test's vector."""
+    utterance, views = test.utterance(0), iter(joined_views(system, test)[1])
+    scores = np.zeros(len(utterance.speech))
+    for name in system.units:
+        own = [terms[next(views)] for _ in test.extractors[name].view_names]
+        scores += test.extractors[name].frame_scores(utterance, test.tables[name], system.tau, own)
+    return scores
+
+
 @schema.stored(schema.VECTOR_SCORER, recordings="impostor_digests")
 class VectorScorer(Scorer):
     """A back end for each part and, with NAP by channel, a second set of them for telephone trials."""
@@ -119,10 +129,8 @@ class VectorScorer(Scorer):
 
     def frame_scores(self, test: Statistics, models: Models, gains: np.ndarray, pulls: Sequence[Any]) -> np.ndarray:
         """Shares out the normal's product with the test's vector, less what a side with no speech would get."""
-        utterance = test.utterance(0)
-        scores = np.zeros(len(utterance.speech))
         if self.system.kernel != "linear":
-            return scores
+            return np.zeros(len(test.utterance(0).speech))
         vector = self.vectors(test).values
         normal = np.zeros(vector.shape[1], np.float32)
         for number, (back_end, _, columns) in enumerate(self._each()):
@@ -130,9 +138,4 @@ class VectorScorer(Scorer):
                 _, (length_factor,) = back_end.project(vector[:, columns])
                 normal[columns] = length_factor * (gains[number] * models[number].rows[0][0] - pulls[number])
         empty = {u: {field: np.zeros_like(row) for field, row in test.tables[u].items()} for u in self.system.units}
-        terms = normal * (vector - self.vectors(replace(test, tables=empty)).values)[0]
-        views = iter(joined_views(self.system, test)[1])
-        for name in self.system.units:
-            own = [terms[next(views)] for _ in test.extractors[name].view_names]
-            scores += test.extractors[name].frame_scores(utterance, test.tables[name], self.system.tau, own)
-        return scores
+        return frame_terms(self.system, test, normal * (vector - self.vectors(replace(test, tables=empty)).values)[0])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from kwfast.encoder.windows import WINDOW_FRAMES, cut_windows
+from kwfast.encoder.windows import FEWEST_FRAMES, WINDOW_FRAMES, cut_windows
 from kwfast.segmentation.clustering import APART, FEWEST_BLOCKS, Clustering, halved, means, resegment
 from kwfast.segmentation.sound import smoothed
 
@@ -16,7 +16,7 @@ _SUSPECT = 1.5  # the least distance at which the encoder is asked
 # These hold for the default encoder.
 _SAME_COSINE, _SURE_COSINE = 0.65, 0.7  # between a window of each half
 _SEPARATION = 0.35  # the variance between two groups of short windows, over that within them
-_SHORT_FRAMES, _SHORT_STRIDE = 200, 250
+_SHORT_STRIDE = 250
 _EMBEDDING_GAIN = 3.0  # beside the cheap vectors, in resegmentation
 
 
@@ -32,8 +32,8 @@ class NeuralClustering(Clustering):
         super().__init__(vectors, floors)
         self._frames, self._embed = frames, embed
         self._embeddings: dict[bytes, np.ndarray] = {}
-        self._short = [window[:_SHORT_FRAMES] for window in cut_windows(frames.ravel(), _SHORT_STRIDE)]
-        middles = np.array([window[_SHORT_FRAMES // 2] for window in self._short])
+        self._short = [window[:FEWEST_FRAMES] for window in cut_windows(frames.ravel(), _SHORT_STRIDE)]
+        middles = np.array([window[FEWEST_FRAMES // 2] for window in self._short])
         self._nearest = np.searchsorted((middles[1:] + middles[:-1]) / 2, frames.mean(axis=1))  # to each block
         self._is_close_call = False
 

@@ -21,10 +21,13 @@ MODEL_FILE, LIST_FILE, INDEX_FILE, SHARD_FILE = "model", "watch-list", "store in
 # A model.
 SYSTEMS = "recipe front_ends extractors scorers cohorts known_audio mismatch side_information"
 MODEL = f"{SYSTEMS} calibration description cautions trained_on identity voiceprint_identity"
-FRONT_ENDS = "rate dimensions views pitch segmenter"
+FRONT_ENDS = "rate dimensions views pitch segmenter aligner"
 SEGMENTER = "detector voices credit encoder"
 SPEECH_DETECTOR = "whitening speech others"
 VOICE_SPACE = "classes means projection"
+ALIGNER = "frontend sounds calibration checks_times"
+SOUND_MODELS = "inventory pool shortfall"
+TEXT_CALIBRATION = "coefficients longest bound"
 STATE_POOL = "weights means variances self_loops"
 INVENTORY = "keywords symbols symbol_states lexicon letter_phones"
 VOCABULARY = "keys frequencies"
@@ -57,7 +60,7 @@ ALARM_RATES = "thresholds pairs"
 # A watch-list.
 LIST = "model sources enrolments"
 SOURCE = "place digest sha256"
-ENROLMENTS = "vectors present quality information recordings fingerprints models z_norms"
+ENROLMENTS = "vectors present quality information recordings fingerprints words models z_norms"
 
 # A store's index.
 INDEX = "model sides units systems tables outputs"

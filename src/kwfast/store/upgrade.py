@@ -37,7 +37,8 @@ def _from_version_1(tree: Tree, kind: str) -> Tree:
         tree |= {"side_information": {}, "cautions": {"Retrain": _VERSION_1_CAUTION}}
         return _rename(tree | _upgraded_systems(tree["engine"]), listener="front_ends", known="known_audio")
     if kind == LIST_FILE and (enrolments := tree["enrolments"]):
-        enrolments |= enrolments["samples"]
+        no_words = {"values": np.zeros(0, np.uint32), "offsets": np.zeros(len(tree["sources"]) + 1, np.int64)}
+        enrolments |= enrolments["samples"] | {"words": no_words}
         _rename(enrolments, examples="vectors", facts="quality", planes="models", spreads="z_norms")
     return tree
 
@@ -46,7 +47,7 @@ def _upgraded_systems(systems: Tree) -> Tree:
     for mismatch in _rename(systems, novelties="mismatch")["mismatch"].values():
         mismatch["trained_precision"] = mismatch["precision"]
     systems["recipe"]["segment"] = False
-    _rename(systems["listener"], frontends="views").update(segmenter=None)
+    _rename(systems["listener"], frontends="views").update(segmenter=None, aligner=None)
     for name, extractor in systems["extractors"].items():
         extractor["kind"] = systems["recipe"]["units"][name]["kind"]
         if extractor["kind"] == "ngrams":
