@@ -22,6 +22,7 @@ from kwfast.pipeline.statistics_store import StatisticsStore
 from kwfast.pipeline.wccn_training import embedding_scorer
 from kwfast.recipes.settings import System
 from kwfast.scoring.cohort import FEWEST_SCORES, Cohort
+from kwfast.scoring.compaction import compact_cohort, compacted, is_compacted
 from kwfast.scoring.likelihood import LikelihoodScorer
 from kwfast.scoring.mismatch import DomainMismatch
 from kwfast.scoring.scorer import Models, Scorer, Vectors
@@ -78,6 +79,8 @@ def _cohort(store: StatisticsStore, scorer: Scorer, items: list[Item], own: list
         return scorer.train(Ragged.singly(vectors.values), Ragged.singly(vectors.present), own[place], delegate)
 
     models = () if norm == "z" else join(store.blocks("Training the cohort", train, items, units))
+    if isinstance(scorer, VectorScorer) and is_compacted(scorer):
+        compact_cohort(models)
     tests = () if norm == "t" else scorer.tests(store.read(items, units))
     vectors, frames = (tests, ()) if isinstance(tests, Vectors) else (None, tests)
     return Cohort(_digests(items), models, vectors, frames)
@@ -152,7 +155,8 @@ def _vector_scorer(
         del vectors  # before the next NAP's are made
     bounds = tuple((columns.start, columns.stop) for columns in parts)
     voices = np.unique([item.speaker or item.id for item in items], return_inverse=True)[1]
-    return VectorScorer(system, ranks, impostors.values, _digests(items), voices, bounds, tuple(back_ends))
+    scorer = VectorScorer(system, ranks, impostors.values, _digests(items), voices, bounds, tuple(back_ends))
+    return compacted(scorer) if is_compacted(scorer) else scorer
 
 
 def _nap_vectors(

@@ -37,6 +37,7 @@ class System(Struct, frozen=True, kw_only=True, omit_defaults=True):
     norm: Literal["none", "z", "t", "s"] = "none"
     english_only: bool = False
     leave_out_own_voice: bool = False  # among the impostors and the cohort, under whatever id
+    compact: bool = False  # whether to round many large impostors and the cohort to a few bits
     optional: bool = False  # kept only where cross-validation shows that it helps the other systems
 
 

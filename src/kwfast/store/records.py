@@ -13,6 +13,7 @@ import xxhash
 from kwfast.errors import DamagedFileError, InputError
 from kwfast.formats.text import PathLike
 from kwfast.store.files import checksum, held_dataset, reading, writing
+from kwfast.store.packing import Packed, halved, packed
 from kwfast.store.schema import UnknownKindError, from_tree, to_tree
 from kwfast.store.upgrade import upgraded
 
@@ -35,6 +36,10 @@ def _described(array: np.ndarray) -> Any:
 def write_record(path: PathLike, kind: str, record: Any) -> None:
     def place(node: Any, name: str) -> Any:
         if isinstance(node, np.ndarray):
+            if small := packed(node):
+                return {"packed": place(small._asdict(), name)}
+            if (half := halved(node)) is not None:
+                return {"halved": place(half, name)}
             is_text = node.dtype.kind == "U"
             file[name] = array = np.char.encode(node).astype(np.bytes_) if is_text else node
             return {"dataset": name, "checksum": checksum(array), "text": is_text}
@@ -62,6 +67,12 @@ def read_record(path: PathLike, kind: str, record_type: type[Record]) -> Record:
         return (np.char.decode(array) if array.size else array).astype(np.str_) if is_text else array
 
     def load_array(node: dict[str, Any]) -> np.ndarray:
+        if fields := node.get("packed"):
+            return Packed(
+                *map(load_array, (fields["codes"], fields["steps"])), fields["most"], fields["width"]
+            ).unpacked()
+        if "halved" in node:
+            return load_array(node["halved"]).astype(np.float32)
         return array_named(node["dataset"], node["checksum"], node["text"])
 
     with reading(path, kind) as file:
