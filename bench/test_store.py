@@ -29,7 +29,8 @@ def writers(folder, rows):
 
 def test_writing(race, tmp_path, rows):
     keys, contenders = writers(lambda: Path(mkdtemp(dir=tmp_path)), rows)  # new files, as in a run
-    race(f"Writing {len(keys)} sides to the store", contenders, work=len(keys), unit="sides", targets={CHECKED: 1})
+    stage = f"Writing {len(keys)} sides to the store"
+    race(stage, contenders, work=len(keys), unit="sides", targets={CHECKED: 1}, rounds=5)
 
 
 def test_reading(race, tmp_path, rows):
@@ -43,4 +44,5 @@ def test_reading(race, tmp_path, rows):
         CHECKED: lambda: dict(np.load(tmp_path / "rows.npz")),
         BARE: lambda: [np.load(tmp_path / f"{field}.npy") for field in rows],
     }
-    race(f"Reading {len(keys)} sides from the store", contenders, work=len(keys), unit="sides", targets={CHECKED: 1})
+    stage = f"Reading {len(keys)} sides from the store"
+    race(stage, contenders, work=len(keys), unit="sides", targets={CHECKED: 1}, rounds=20)

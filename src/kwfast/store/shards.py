@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from h5py import h5d, h5p, h5s, h5t
 
 from kwfast.errors import DamagedFileError, InputError
 from kwfast.store.files import checksum, held_dataset, reading, writing
@@ -17,6 +18,8 @@ Rows = dict[str, np.ndarray]
 
 _BOOKKEEPING = ("keys", "checksums")
 _CURE = "delete it, and the next run makes it again"
+_UNDATED = h5p.create(h5p.DATASET_CREATE)
+_UNDATED.set_obj_track_times(False)
 
 
 def write_shard(folder: Path, keys: Sequence[str], rows: Rows) -> Path:
@@ -24,17 +27,25 @@ def write_shard(folder: Path, keys: Sequence[str], rows: Rows) -> Path:
     path = folder / f"{identity(keys)}.h5"
     with writing(path, SHARD_FILE, durable=False) as file:
         file.attrs["identity"] = np.bytes_(folder.name)
-        file["keys"] = np.array(keys, np.bytes_)
-        file["checksums"] = np.array([_row_checksum(key, rows, row) for row, key in enumerate(keys)], np.uint64)
+        _add_dataset(file, "keys", np.array(keys, np.bytes_))
+        _add_dataset(file, "checksums", np.array(_checksums(keys, rows), np.uint64))
         for field, values in rows.items():
-            file[field] = np.concatenate(values) if values.dtype == object else values
+            _add_dataset(file, field, np.concatenate(values) if values.dtype == object else values)
             if values.dtype == object:
                 file[field].attrs["offsets"] = np.cumsum([0, *map(len, values)])
     return path
 
 
-def _row_checksum(key: str, rows: Rows, row: int) -> int:
-    return checksum(np.frombuffer(key.encode(), np.uint8), *(rows[field][row] for field in sorted(rows)))
+def _add_dataset(file: h5py.File, name: str, values: np.ndarray) -> None:
+    """`file[name] = values`, by h5py's low-level calls: a shard is so small that the others' overhead would show."""
+    kind, shape = h5t.py_create(values.dtype, logical=True), h5s.create_simple(values.shape)
+    h5d.create(file.id, name.encode(), kind, shape, _UNDATED).write(h5s.ALL, h5s.ALL, np.ascontiguousarray(values))
+
+
+def _checksums(keys: Sequence[str], rows: Rows) -> list[int]:
+    """Of each key and its row in every field."""
+    names = [np.frombuffer(key.encode(), np.uint8) for key in keys]
+    return list(map(checksum, names, *(rows[field] for field in sorted(rows))))
 
 
 class Table:
@@ -44,6 +55,7 @@ class Table:
         self.folder = folder
         self.places: dict[str, tuple[Path, int]] = {}
         self._shards: dict[Path, list[str]] = {}  # the keys in each
+        self._checksums: dict[Path, np.ndarray] = {}
 
     def discover(self) -> None:
         """Take in the shards not seen yet."""
@@ -53,6 +65,7 @@ class Table:
                     if file.attrs["identity"].decode() != self.folder.name:
                         raise InputError("was made by another model, so it cannot be part of this store", path)
                     keys = [key.decode() for key in held_dataset(file, "keys")[()]]
+                    self._checksums[path] = held_dataset(file, "checksums")[()]
                 if identity(keys) != path.stem:
                     raise DamagedFileError(f"is damaged: its keys do not match its name; {_CURE}", path)
                 self._shards[path] = keys
@@ -71,11 +84,12 @@ class Table:
         rows: Rows = {}
         for path, shard_runs in runs.items():
             with reading(path, SHARD_FILE) as file:
-                checksums = held_dataset(file, "checksums")[()]
                 for field in file.keys() - _BOOKKEEPING:
                     rows[field] = _read_runs(held_dataset(file, field), shard_runs, rows.get(field), len(keys))
             for there, here, length in shard_runs:
-                if any(_row_checksum(keys[here + i], rows, here + i) != checksums[there + i] for i in range(length)):
+                run = {field: values[here : here + length] for field, values in rows.items()}
+                expected = self._checksums[path][there : there + length].tolist()
+                if _checksums(keys[here : here + length], run) != expected:
                     raise DamagedFileError(f"is damaged: a row fails its checksum; {_CURE}", path)
         return rows
 
@@ -88,7 +102,7 @@ class Table:
                 needed.add(path if kept == keys else write_shard(self.folder, kept, self.read(kept)))
         for path in self._shards.keys() - needed:
             path.unlink()
-        self.places, self._shards = {}, {}
+        self.places, self._shards, self._checksums = {}, {}, {}
 
 
 def _read_runs(dataset: h5py.Dataset, runs: list[list[int]], rows: np.ndarray | None, count: int) -> np.ndarray:
@@ -100,8 +114,15 @@ def _read_runs(dataset: h5py.Dataset, runs: list[list[int]], rows: np.ndarray | 
     values = None if offsets is None else dataset[()]
     for there, here, length in runs:
         if values is None:
-            dataset.read_direct(rows, np.s_[there : there + length], np.s_[here : here + length])
+            _read_into(rows[here : here + length], dataset, there)
         else:
             for row in range(length):
                 rows[here + row] = values[offsets[there + row] : offsets[there + row + 1]].copy()
     return rows
+
+
+def _read_into(rows: np.ndarray, dataset: h5py.Dataset, first: int) -> None:
+    """`dataset.read_direct`, by h5py's low-level calls."""
+    chosen = dataset.id.get_space()
+    chosen.select_hyperslab((first, *[0] * (rows.ndim - 1)), (len(rows), *dataset.shape[1:]))
+    dataset.id.read(h5s.create_simple(rows.shape), chosen, rows)
