@@ -280,7 +280,9 @@ def test_combiners(race, kind):
         "svm": {"LinearSVC": lambda: fit_and_apply(LinearSVC(class_weight="balanced"), np.nan_to_num(scores))},
     }[kind]
     contenders = {"kwfast": lambda: Combiner.fit(kind, scores, labels).apply(scores), **peers}
-    targets = dict.fromkeys(peers, 0.7)  # the peers neither standardise the scores nor converge as far
+    targets = dict.fromkeys(
+        peers, 1 if kind == "linear" else 0.7
+    )  # those peers neither standardise the scores nor converge as far
     race(f"{kind} combiner of 19 keywords", contenders, work=TRIALS, unit="trials", targets=targets, rounds=2)
 
 

@@ -13,6 +13,7 @@ from kwfast.errors import InputError, suggestion
 from kwfast.store import schema
 
 KINDS = ("linear", "maxent", "svm")
+_BLOCK = 2048  # trials, whose temporaries stay in the processor's cache
 
 
 @schema.stored(schema.COMBINER)
@@ -59,9 +60,13 @@ class Combiner:
 
     def apply(self, scores: ArrayLike) -> Doubles:
         """The combined score (T,) of `scores` (T, K); NaN where every keyword is absent."""
-        scores = as_scores(scores, len(self.gains))
+        scores = as_matrix(scores, "the scores", len(self.gains))
+        blocks = np.array_split(scores, 1 + len(scores) // _BLOCK)
+        return np.concatenate([self._combined(as_scores(block)) for block in blocks])
+
+    def _combined(self, scores: Doubles) -> Doubles:
         values = standardised(scores, self.thresholds, self.gains)
-        counts = np.count_nonzero(~np.isnan(scores), axis=1)
+        counts = (~np.isnan(scores)).sum(axis=1, dtype=np.int32)
         if self.kind == "linear":
             combined = values.sum(axis=1) / np.maximum(counts, 1)
         else:
