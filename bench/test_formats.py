@@ -1,5 +1,6 @@
 """What a run pays for its files before any model is trained. Generated files hold simulated words and noise."""
 
+import gc
 import json
 from time import process_time
 
@@ -59,7 +60,7 @@ def test_five_million_ctm_lines(figure, tmp_path, order):
     figure(f"Five million CTM lines, {order}, memory", gigabytes, "GB", at_most=2)
 
 
-@pytest.mark.parametrize(("sides", "repeats", "targets"), [(1, 100, {"Polars": 2}), (1000, 1, {"tuned NumPy": 0.9})])
+@pytest.mark.parametrize(("sides", "repeats", "targets"), [(1, 100, {"Polars": 2}), (1000, 1, {"tuned NumPy": 1})])
 def test_ctm(race, tmp_path, sides, repeats, targets):
     """The rivals only split the file. They neither detect its encoding nor check it."""
     path = write_words(tmp_path / "words.ctm", sides, 500)
@@ -84,6 +85,7 @@ def test_a_long_json_transcript(figure, tmp_path):
     words = [{"word": f" word{at}", "start": at / 4, "end": at / 4 + 0.2, "probability": 0.9} for at in range(10_000)]
     segments = [{"words": words[at : at + 20]} for at in range(0, len(words), 20)]
     (tmp_path / "a.json").write_text(json.dumps({"segments": segments}))
+    gc.collect()  # or the time may include a sweep of all that earlier benchmarks left
     start = process_time()
     assert len(read_json(tmp_path / "a.json").text) == len(words)
     figure("Whisper's JSON of 10,000 words, about an hour", process_time() - start, "CPU-s", at_most=0.15)

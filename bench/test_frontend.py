@@ -234,11 +234,12 @@ def test_two_threads(figure):
             for frontend in frontends:
                 analysis.frames(frontend, analysis.speech, warp)
 
-    def taken(threads):
-        with ThreadPoolExecutor(threads) as pool:
-            return milliseconds(lambda: list(pool.map(background_side, range(40))), rounds=5)
+    def taken(pool):
+        return milliseconds(lambda: list(pool.map(background_side, range(40))), rounds=2)
 
-    figure("the front end on two threads", taken(1) / taken(2), "x", at_least=1.5)
+    with ThreadPoolExecutor(1) as alone, ThreadPoolExecutor(2) as pair:
+        one, two = np.min([(taken(alone), taken(pair)) for _ in range(6)], axis=0)
+    figure("the front end on two threads", one / two, "x", at_least=1.8)
 
 
 @pytest.mark.parametrize(("sides", "building", "searching"), [(1000, 100, 2), (10_000, 1000, 30)])

@@ -108,14 +108,15 @@ def log_contour(const float[::1] hertz, float unit):
     cdef float[::1] contour = result
     cdef Py_ssize_t t, i, last = -1
     cdef float slope
-    for t in range(hertz.shape[0]):
-        if hertz[t] > 0:
-            contour[t] = logf(hertz[t] / unit)
-            if t > last + 1:
-                slope = (contour[t] - contour[last]) / (t - last) if last >= 0 else 0
-                for i in range(last + 1, t):
-                    contour[i] = contour[t] - slope * (t - i)
-            last = t
+    with nogil:
+        for t in range(hertz.shape[0]):
+            if hertz[t] > 0:
+                contour[t] = logf(hertz[t] / unit)
+                if t > last + 1:
+                    slope = (contour[t] - contour[last]) / (t - last) if last >= 0 else 0
+                    for i in range(last + 1, t):
+                        contour[i] = contour[t] - slope * (t - i)
+                last = t
     if last >= 0:
         contour[last:] = contour[last]
     return result
