@@ -1,13 +1,17 @@
 """Where work runs: this process's threads, and any executor that the user brings, such as Dask's."""
 
 import logging
+import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary, finalize
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before threadpoolctl looks)
 from rich.console import Console
 from rich.progress import Progress
@@ -15,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 
 from kwfast.acoustic.threads import thread_count
 from kwfast.errors import KwfastError, printable
+from kwfast.formats.atomic import aside
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -24,12 +29,54 @@ _counting, _jobs, _host_limits = threading.Lock(), set[object](), ExitStack()
 
 
 @dataclass(frozen=True)
+class Parcel:
+    """A value that travels without its arrays. Those lie in files, which each worker maps into its memory."""
+
+    outline: bytes
+    arrays: list[Path]
+
+    def open(self) -> Any:
+        return pickle.loads(self.outline, buffers=[np.memmap(path, mode="r") for path in self.arrays])
+
+
+class Depot:
+    """Makes one parcel of each value, in a folder that the workers see. Its files last while the value does."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._lock = folder, threading.Lock()
+        self._parcels: WeakKeyDictionary[Any, Parcel] = WeakKeyDictionary()
+        self._removals: list[Callable[[], object]] = []
+
+    def parcel(self, value: Any) -> Parcel:
+        with self._lock:
+            if value not in self._parcels:
+                buffers, paths = list[pickle.PickleBuffer](), list[Path]()
+                outline = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+                with ExitStack() as files:
+                    for buffer in buffers:
+                        paths.append(files.enter_context(aside(self._folder / "parcel", private=True)))
+                        paths[-1].write_bytes(buffer.raw())
+                    self._removals.append(finalize(value, files.pop_all().close))
+                self._parcels[value] = Parcel(outline, paths)
+            return self._parcels[value]
+
+    def close(self) -> None:
+        for remove in self._removals:
+            remove()
+
+
+def _call_on_parcel(function: Callable[..., Result], parcel: Parcel, *arguments: Any) -> Result:
+    return function(parcel.open(), *arguments)
+
+
+@dataclass(frozen=True)
 class Workers:
     threads: int
     local: Executor
     remote: Executor | None
     console: Console
     blas: ThreadpoolController
+    depot: Depot | None
 
     def say(self, message: str) -> None:
         _log.info("%s", printable(message))
@@ -68,22 +115,34 @@ class Workers:
         """Give BLAS every thread. Elsewhere it has one: on small products its threads only spin."""
         return self.blas.limit(limits=self.threads)
 
-    def delegate(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Call a function on the user's executor, if there is one, from inside a local task."""
-        return function(*arguments) if self.remote is None else self.remote.submit(function, *arguments).result()
+    def delegate(self, function: Callable[..., Result], shared: Any, *arguments: Any) -> Result:
+        """Call a function on the user's executor, if there is one, from inside a local task.
+
+        Its first argument, `shared`, is large, never changes and serves many calls, so it goes as a parcel.
+        """
+        if self.remote is None:
+            return function(shared, *arguments)
+        if self.depot is None:
+            return self.remote.submit(function, shared, *arguments).result()
+        return self.remote.submit(_call_on_parcel, function, self.depot.parcel(shared), *arguments).result()
 
 
 @contextmanager
-def working(n_threads: int | None, executor: Executor | None, progress: bool) -> Iterator[Workers]:
-    """BLAS has one number of threads for the whole process, so the last of overlapping jobs restores the host's."""
+def working(
+    n_threads: int | None, executor: Executor | None, progress: bool, folder: Path | None = None
+) -> Iterator[Workers]:
+    """The executor's workers must see `folder`.
+
+    BLAS has one number of threads for the whole process, so the last of overlapping jobs restores the host's.
+    """
     threads, blas, job = thread_count(n_threads), ThreadpoolController().select(user_api="blas"), object()
     with _counting:
         if not _jobs:
             _host_limits.enter_context(blas.limit(limits=1))
         _jobs.add(job)
     try:
-        with ThreadPoolExecutor(threads) as local:
-            yield Workers(threads, local, executor, Console(stderr=True, quiet=not progress), blas)
+        with closing(Depot(folder)) if folder else nullcontext() as depot, ThreadPoolExecutor(threads) as local:
+            yield Workers(threads, local, executor, Console(stderr=True, quiet=not progress), blas, depot)
     finally:
         with _counting:
             _jobs.remove(job)
