@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,12 +13,8 @@ import soundfile
 import kwfast
 from bench.conftest import seconds_of
 from bench.processes import command, python
-from kwfast.api.list_file import ListContents
 from kwfast.corpus.reading import read_corpus
 from kwfast.corpus.simulate import write_simulated_corpus
-from kwfast.store.ragged import take
-from kwfast.store.records import read_record, write_record
-from kwfast.store.schema import LIST_FILE
 from tests.jobs import assert_same_scores, words_of
 
 pytestmark = pytest.mark.slow
@@ -74,22 +69,6 @@ def test_verify(figure, libri_run, minute):
     figure("`kwfast --help`", min(command("--help").seconds for _ in range(3)), "s", at_most=0.3)
     arguments = ("verify", libri_run[0] / "model.h5", path, "--enroll", sides[0].path)
     figure("`kwfast verify`, enrolling too", min(command(*arguments).seconds for _ in range(3)), "s", at_most=1.5)
-
-
-def test_identify(figure, libri_run, minute, tmp_path):
-    """The list holds a hundred copies of a hundred enrolments, which costs as much to search as real ones."""
-    path, sides = minute
-    callers = kwfast.WatchList(tmp_path / "callers.h5", kwfast.load(libri_run[0] / "model.h5"))
-    callers.enroll_many({str(number): side for number, side in enumerate(sides[:100])})
-    listed = read_record(callers.path, LIST_FILE, ListContents)
-    sources = {str(number): listed.sources[str(number % 100)] for number in range(10_000)}
-    many = replace(listed, sources=sources, enrolments=take(listed.enrolments, np.arange(10_000) % 100))
-    write_record(callers.path, LIST_FILE, many)
-    del many
-    callers, call = kwfast.WatchList(callers.path), kwfast.Side(path, words=path.with_suffix(".ctm"))
-    figure("`identify` among 10,000 speakers", median_milliseconds(lambda: callers.identify(call)), "ms", at_most=300)
-    figure("That list's file", callers.path.stat().st_size / 1e9, "GB")
-    callers.path.unlink()
 
 
 def test_twenty_kills_and_two_runs_at_once(figure, tmp_path):

@@ -1,13 +1,17 @@
 import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 import kwfast
+from kwfast.api import identification, roster, shortlist
 from kwfast.calibration.alarms import AlarmRates
-from tests.jobs import QUICK, quick, remade
+from kwfast.scoring import voiceprints
+from kwfast.store.list_tables import Tables
+from tests.jobs import QUICK, after, quick, remade, words_of
 
 NAMES = ["dev00", "dev01", "dev02", "dev03"]
 
@@ -127,3 +131,103 @@ def test_another_model_in_the_place_of_a_lists_own_is_named(callers, other_model
         kwfast.WatchList(callers.path)
     with pytest.raises(kwfast.InputError, match="holds another model"):
         callers.enroll("new", simulated_sides["eval00-0"])
+
+
+def test_a_few_speakers_who_are_never_confused_do_not_make_the_threshold_low():
+    rng, is_target = np.random.default_rng(0), np.arange(600) < 100
+    llr = rng.normal(np.where(is_target, 6, -6), 0.5)
+    alarms = AlarmRates.fit(llr, is_target, rng.integers(8, size=(len(llr), 2)), np.zeros(len(llr), int))
+    assert alarms.threshold(0.01, 10)[0] > 3 and (np.diff(alarms.thresholds) <= 0).all()
+
+
+def test_kept_audio_moves_speakers_to_another_model(callers, other_model, simulated_sides, tmp_path):
+    side, test = simulated_sides["eval00-0"], simulated_sides["eval00-3"]
+    gone = shutil.copy(simulated_sides["eval00-1"].path, tmp_path / "gone.wav")
+    words = words_of(simulated_sides["eval00-1"])
+    sides = [remade(side), kwfast.Side(gone, words=words, start=1, segments=[(0, 3), (4, 6)], channel_type="mic")]
+    expected = other_model.verify(sides, test)
+    callers.enroll("live", sides[0], keep_audio=True)
+    callers.enroll("live", sides[1], existing="add", keep_audio=True)
+    gone.unlink()
+    follower = kwfast.WatchList(callers.path)
+    follower.identify(test)
+    assert callers.rebuild(other_model) == {}
+    assert dict(follower.identify(test).candidates)["live"] == pytest.approx(expected.llr, abs=1e-3)
+    assert follower.verify("live", test).scores == pytest.approx(expected.scores, abs=1e-3)
+
+
+@pytest.mark.parametrize("options", [{"words": []}, {"text": "some words", "words": None}, {"talker": "all"}])
+def test_kept_audio_keeps_what_came_with_it(callers, other_model, simulated_sides, options):
+    side, test = remade(simulated_sides["eval00-0"], **options), simulated_sides["eval00-3"]
+    callers.enroll("live", side, keep_audio=True)
+    callers.rebuild(other_model)
+    assert callers.verify("live", test).llr == pytest.approx(other_model.verify(side, test).llr, abs=1e-3)
+
+
+def test_a_rounded_voiceprint_can_be_added_to_and_trained_without_an_impostor(default_model, simulated_sides, tmp_path):
+    assert voiceprints._dual_scorers(default_model).keys() == default_model.scorers.keys()
+    callers, sides = (
+        kwfast.WatchList(tmp_path / "list", default_model),
+        [simulated_sides[f"dev00-{n}"] for n in range(3)],
+    )
+    callers.enroll("a", sides[:2])
+    callers.enroll("a", sides[2], existing="add")
+    exact, impostors = default_model.enroll(sides), [simulated_sides[f"background0{n}-0"] for n in range(3)]
+    for test in (simulated_sides["dev00-3"], *impostors):
+        result = callers.verify("a", test)
+        assert result.scores == pytest.approx(default_model.verify(exact, test).scores, abs=0.06)
+        assert callers.identify(test).candidates[0].llr == pytest.approx(result.llr, abs=1e-3)
+
+
+def test_shared_audio_is_still_found(callers, simulated_sides):
+    samples, rate = simulated_sides["dev00-0"].read_audio()
+    assert callers.verify("dev00", kwfast.Side(samples[37:], rate=rate)).reason == "shared_audio"
+    answer = callers.identify(remade(after(samples[37 : 3 * rate], simulated_sides["dev01-3"]), talker="all"))
+    assert answer.candidates[0].name == "dev01" and "in the enrolment of 'dev00'" in answer.warnings[0]
+
+
+@pytest.fixture
+def long_lists(monkeypatch):
+    """Lists of a few dozen are searched as those of a million are."""
+    monkeypatch.setattr(roster, "SHORT_LIST", 4)
+    monkeypatch.setattr(identification, "_FIRST_SCORED", 2)
+    monkeypatch.setattr(identification, "_MOST_SCORED", 2)
+    monkeypatch.setattr(shortlist, "_CALIBRATED", 2)
+    monkeypatch.setattr(shortlist, "_SAMPLED", 1)
+
+
+@pytest.mark.parametrize("system", [{}, {"norm": "s", "pooled": True}, {"scorer": "cosine"}, {"kernel": "rbf"}])
+def test_a_long_list_gives_the_best_llrs_of_verify(long_lists, system, simulated_corpus, simulated_sides, tmp_path):
+    callers = kwfast.WatchList(tmp_path / "list", kwfast.train(simulated_corpus, quick(**system)))
+    callers.enroll_many({id: side for id, side in simulated_sides.items() if id[-1] != "3" or id[0] == "b"})
+    callers.forget("dev01-0")
+    for test in (simulated_sides["dev01-3"], simulated_sides["eval02-3"], kwfast.Side(np.zeros(9000), rate=8000)):
+        exact = {name: callers.verify(name, test).llr for name in callers.names}
+        found = dict(callers.identify(test, top=2).candidates)
+        assert found == pytest.approx({name: exact[name] for name in found}, abs=1e-3)
+        assert list(found.values()) == pytest.approx(sorted(exact.values())[:-3:-1], abs=1e-3)
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_an_open_list_reads_only_what_changed(callers, simulated_sides, is_long, request, monkeypatch, tmp_path):
+    if is_long:
+        request.getfixturevalue("long_lists")
+    callers.enroll_many({f"eval0{n}": simulated_sides[f"eval0{n}-0"] for n in range(3)})
+    backup, read, rows_after = callers.path.read_bytes(), [], Tables.rows_after
+    follower, test = kwfast.WatchList(callers.path), simulated_sides["dev01-3"]
+    assert follower.identify(test).candidates[0].name == "dev01"
+
+    def noting(*arguments):
+        rows = rows_after(*arguments)
+        read.extend(row.name for row in rows.values())
+        return rows
+
+    monkeypatch.setattr(Tables, "rows_after", noting)
+    for old, new in pairwise(["dev01", "a", "b", "c", "d"]):
+        callers.forget(old)
+        callers.enroll(new, simulated_sides["dev01-0"])
+        found = [name for name, _ in follower.identify(test, top=99).candidates]
+        assert found[0] == new and len(found) == len(follower) == 7 and old not in follower
+    assert kwfast.WatchList(callers.path).verify("d", test).usable and read == ["a", "b", "c", "d"]
+    callers.path.write_bytes(backup)
+    assert follower.identify(test).candidates[0].name == "dev01"

@@ -8,6 +8,7 @@ import pytest
 import kwfast
 from kwfast.formats.atomic import replacing
 from tests.jobs import QUICK, scores
+from tests.lists import traces_of
 
 RECIPE = QUICK | {"fusions": {"submitted": {"systems": ["gmm"]}}}
 
@@ -37,14 +38,12 @@ def test_no_byte_of_a_forgotten_speaker_is_left(folder, simulated_sides):
     model, ids = kwfast.load(folder / "model.h5"), [f"eval01-{n}" for n in range(4)]
     callers = kwfast.WatchList(folder / "callers.h5", model)
     callers.enroll_many({name: simulated_sides[f"{name}-0"] for name in ("eval00", "eval01")})
-    enrolled, recording = callers.speaker("eval01").enrolments, model.front_ends.utterance(simulated_sides[ids[0]])
+    recording = model.front_ends.utterance(simulated_sides[ids[0]])
     arrays = [
         *kwfast.Store(folder / "store").rows("gmm", ids)["first_order_0"],
-        enrolled.vectors["gmm"].values,
-        enrolled.models["gmm"][0].rows.values,
         recording.fingerprint,
     ]
-    traces = [b"eval01", *(np.ravel(array)[20:60].tobytes() for array in arrays)]
+    traces = [b"eval01", *(np.ravel(array)[20:60].tobytes() for array in arrays), *traces_of(callers, "eval01")]
     others = kwfast.Store(folder / "store").supervectors("gmm", ["eval00-3", "eval02-0"])
     assert holding(folder, traces) == {"callers.h5", "cache", "store", "scores", "fusions"}
     kept = scores(folder).filter(~(scores(folder)["model"] + scores(folder)["side"]).str.contains("eval01"))
@@ -95,7 +94,7 @@ def callers(folder, simulated_sides):
 
 def test_files_that_are_open_in_h5py_are_neither_missed_nor_lost(folder, callers):
     with ExitStack() as stack:
-        for path in [callers.path, *folder.glob("store/*/*.h5")]:
+        for path in folder.glob("store/*/*.h5"):
             stack.enter_context(h5py.File(path))
         kwfast.forget("eval01", folder)
     assert holding(folder, [b"eval01"]) == set() and callers.names == ["eval00"]

@@ -1,12 +1,16 @@
 """Files that each release wrote keep opening, with the scores that they gave."""
 
 import json
+import multiprocessing
+import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 import kwfast
+from kwfast.api import roster
 from kwfast.corpus.simulate import write_simulated_corpus
 from tests.jobs import QUICK
 from tests.released.cases import CASES, PARTS, sample_side
@@ -33,7 +37,7 @@ def test_every_kind_of_scorer_and_the_store_open():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_list_and_its_model_give_the_same_scores_also_when_written_anew(released, case):
+def test_a_list_and_its_model_give_the_same_scores_also_when_written_anew(released, case, monkeypatch):
     expected = json.loads((released / case / "expected.json").read_text())
     known, test = (sample_side(released, case, name) for name in ("known", "test"))
     callers = kwfast.WatchList(released / case / "list.h5", parts=PARTS.get(case))
@@ -46,6 +50,10 @@ def test_a_list_and_its_model_give_the_same_scores_also_when_written_anew(releas
         assert result.scores == pytest.approx(expected["scores"], abs=0.005)
         assert result.llr == pytest.approx(expected["llr"], abs=0.01)
         assert any("train it again" in warning for warning in result.warnings)
+    monkeypatch.setattr(roster, "SHORT_LIST", 1)
+    assert dict(reopened.identify(test).candidates) == pytest.approx(
+        dict.fromkeys(["known", "again"], listed.llr), abs=0.01
+    )
     assert "train it again" in reopened.model.description["Retrain"]
 
 
@@ -71,3 +79,39 @@ def test_a_runs_folder_can_forget_and_be_run_again(released, simulated_corpus):
     assert "dev01-0" not in kwfast.Store(folder / "store").sides + (folder / "scores/short.dev.tsv").read_text().split()
     kwfast.run(simulated_corpus, folder, QUICK)
     assert cached and not any(path.exists() for path in cached)
+
+
+def test_a_list_is_only_read_until_it_is_updated_and_then_stays_whole(released, monkeypatch):
+    path, test = released / "default/list.h5", sample_side(released, "default", "test")
+    before = {each: each.read_bytes() for each in path.parent.iterdir()}
+    follower = kwfast.WatchList(path)
+    expected, sources = follower.verify("known", test), follower.sources("known")
+    assert follower.identify(test).candidates == [("known", pytest.approx(expected.llr, abs=1e-5))]
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == before
+
+    backup = shutil.copy(path, released / "backup")
+    assert kwfast.forget("known", backup).removed_from == [backup] and b"known" not in backup.read_bytes()
+    kwfast.WatchList(path).enroll_many({"new": test, "newer": test})
+    monkeypatch.setattr(roster, "SHORT_LIST", 1)
+    assert follower.verify("known", test) == expected and follower.sources("known") == sources
+    assert dict(follower.identify(test).candidates)["known"] == pytest.approx(expected.llr, abs=1e-4)
+    follower.enroll("known", sample_side(released, "default", "known"), existing="add")
+    assert follower.verify("known", test).scores == pytest.approx(expected.scores, abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("step", ["os.fsync", "pathlib.Path.replace", "kwfast.store.list_tables.Tables.update"])
+def test_a_kill_cannot_harm_a_lists_migration(released, step, monkeypatch):
+    path, test = released / "default/list.h5", sample_side(released, "default", "test")
+    callers = kwfast.WatchList(path)
+    expected = callers.verify("known", test)
+
+    def killed():
+        monkeypatch.setattr(step, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        callers.enroll("new", test)
+
+    (process := multiprocessing.get_context("fork").Process(target=killed)).start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL and kwfast.WatchList(path).verify("known", test) == expected
+    callers.enroll("new", test)
+    assert callers.names == ["known", "new"] and not list(path.parent.glob(".*"))

@@ -9,6 +9,7 @@ from kwfast.store import schema
 
 _RATES = np.geomspace(1e-9, 1, 91)  # for one comparison
 _FEWEST_PAIRS = 2  # of speakers that a rate must be expected to catch, for the calibration data to vouch for it
+_FEWEST_IN_TAIL = 30  # trials
 
 
 @schema.stored(schema.ALARM_RATES)
@@ -18,16 +19,23 @@ class AlarmRates:
 
     @classmethod
     def fit(cls, llr: np.ndarray, is_target: np.ndarray, speakers: np.ndarray, lists: np.ndarray) -> Self:
-        """Each threshold holds in every trial list, so for every number of enrolment sides."""
-        thresholds = np.full(len(_RATES), -np.inf)
-        for number in np.unique(lists):
-            targets, others = (np.sort(llr[(lists == number) & kind])[::-1] for kind in (is_target, ~is_target))
-            if len(targets) and len(others):
-                seen = others[np.minimum((_RATES * len(others)).astype(np.intp), len(others) - 1)]
-                # Above the best non-target, the targets show the tail: a non-target scores x exp(-x) times as often.
-                rates = np.cumsum(np.exp(-np.clip(targets, -30, 30))) / len(targets)
-                thresholds = np.max([thresholds, seen, np.interp(np.log(_RATES), np.log(rates), targets)], axis=0)
-        return cls(thresholds, len(np.unique(np.sort(speakers[~is_target], axis=1) @ [2**32, 1])))
+        """From the non-target llrs, with the same weight for each trial list.
+
+        Their quantiles serve as far as enough pairs of speakers lie beyond. The rest of the tail is taken to be
+        exponential, with the mean excess of those as its scale.
+        """
+        others, lists = llr[~is_target], lists[~is_target]
+        pairs = len(np.unique(np.sort(speakers[~is_target], axis=1) @ [2**32, 1]))
+        weights, rarest = (
+            1 / np.bincount(lists)[lists],
+            min(max(_FEWEST_PAIRS / pairs, _FEWEST_IN_TAIL / len(others)), 1),
+        )
+        *seen, start = np.quantile(others, 1 - np.append(_RATES, rarest), weights=weights, method="inverted_cdf")
+        excess = np.average(others[others >= start] - start, weights=weights[others >= start])
+        # A few speakers may hold no two who sound alike, and so show too light a tail. So its scale is at least
+        # 1, as a calibrated llr's is, and its likelihood ratios are at least 1 / sqrt(rate).
+        tail = np.maximum(start + max(excess, 1) * np.log(rarest / _RATES), -np.log(_RATES) / 2)
+        return cls(np.where(rarest > _RATES, tail, seen), pairs)
 
     def threshold(self, false_alarm_rate: float, listed: int) -> tuple[float, bool]:
         """What the best of so many comparisons must exceed, and whether the calibration data can vouch for that."""

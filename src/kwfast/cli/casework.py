@@ -52,7 +52,7 @@ def compare(
 
     Give --channel, --segments, --talker, --words or --text once for both recordings, or once for each.
     """
-    from kwfast.api.list_file import Source
+    from kwfast.api.sources import Source
 
     known, test = sides_of(
         [first, second], words or (None if talker else [Path("none")]), channel, talker, segments, {}, texts=text
@@ -77,6 +77,9 @@ def enroll(
     only: Annotated[str | None, typer.Option("--set", help="With --corpus: the speakers of this set alone.")] = None,
     add: Annotated[bool, typer.Option("--add", help="Add to the sides of a speaker who is listed.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the sides of a speaker who is listed.")] = False,
+    keep_audio: Annotated[
+        bool, typer.Option("--keep-audio", help="Keep the audio in the list, so that `rebuild` needs no files.")
+    ] = False,
     words: WordFiles = None,
     text: Texts = None,
     channel: Channels = None,
@@ -108,7 +111,7 @@ def enroll(
         sides = iter(sides_of(paths, words, channel, talker, segments, information, texts=text, named=bool(parts)))
         speakers = {speaker: [next(sides) for _ in own] for speaker, own in files.items()}
     listed = kwfast.WatchList(watch_list, kwfast.load(model, parts=parts) if model else None, parts=parts)
-    listed.enroll_many(speakers, existing="add" if add else "replace" if replace else "refuse")
+    listed.enroll_many(speakers, existing="add" if add else "replace" if replace else "refuse", keep_audio=keep_audio)
     echo(f"Enrolled {name or f'{len(speakers):,} speakers'}. {watch_list} lists {len(listed):,}.")
 
 
@@ -136,7 +139,7 @@ def rebuild(
     vectors: Vectors = None,
     encoder: Encoder = None,
 ) -> None:
-    """Move a watch-list to another model, enrolling its speakers again from their files."""
+    """Move a watch-list to another model, enrolling its speakers again from their files or their kept audio."""
     listed = kwfast.WatchList(watch_list)
     for name, reason in listed.rebuild(kwfast.load(model, parts=pairs(vectors, "--vectors")), drop=drop).items():
         echo(f"Dropped {name!r}: {reason}")
@@ -174,7 +177,7 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Say how strongly a recording points to a known speaker, and where."""
-    from kwfast.api.list_file import Source
+    from kwfast.api.sources import Source
     from kwfast.store.ownership import kind_of
     from kwfast.store.schema import LIST_FILE
 

@@ -8,8 +8,8 @@ import kwfast
 from kwfast.cli.printing import echo, print_table
 
 if TYPE_CHECKING:
-    from kwfast.api.list_file import Source
     from kwfast.api.result import Result
+    from kwfast.api.sources import Source
 
 _TIME_ROWS, _WORDS_A_ROW = 12, 5
 

@@ -19,23 +19,29 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False, durable: b
     A private file is for its owner alone. A durable one is on the disk, under its new name, when the block ends;
     a cache that carries checksums can do without that wait. `store.ownership` says which paths may be replaced.
     """
-    path = Path(path)
+    with aside(path := Path(path), private=private) as temporary:
+        yield temporary
+        if durable:
+            _sync(temporary, os.O_RDWR)
+        temporary.replace(path)
+    if durable:
+        with suppress(OSError):  # some file systems cannot sync a folder
+            _sync(path.parent, os.O_RDONLY)
+
+
+@contextmanager
+def aside(path: Path, *, private: bool) -> Iterator[Path]:
+    """Yield an empty file beside `path`, which is deleted when the block ends."""
     temporary = path.with_name(f".{_name_hash(path.name)}-{secrets.token_hex(8)}.unfinished")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(mode=0o600 if private else 0o666, exist_ok=False)
         try:
             yield temporary
-            if durable:
-                _sync(temporary, os.O_RDWR)
-            temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise KwfastError(f"{path}: cannot be written: {error.strerror or error}") from error
-    if durable:
-        with suppress(OSError):  # some file systems cannot sync a folder
-            _sync(path.parent, os.O_RDONLY)
 
 
 def unfinished(folder: Path, name: str | None = None) -> list[Path]:

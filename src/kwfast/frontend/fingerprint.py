@@ -18,6 +18,7 @@ _BAND = (250, 2300)  # Hz
 _ENOUGH = 450  # bits of agreement beyond the break-even point, summed over a stretch's speech
 _EDGE = 12  # frames added at each end of a stretch, where codes mix it with its surroundings
 _SMALL_INDEX = 2_000_000  # frames, up to which all speech serves as anchors
+_THINNING = 3  # frames that share a code in a watch-list; a code spans 150 ms, so its neighbours are much like it
 
 Masks = tuple[np.ndarray, np.ndarray]
 
@@ -30,6 +31,18 @@ def fingerprint(power: np.ndarray, speech: np.ndarray, rate: int) -> np.ndarray:
 def within_speech(codes: np.ndarray, speech: np.ndarray) -> np.ndarray:
     """The same codes, with no frame outside the (T,) mask `speech` marked as speech or as an anchor."""
     return np.where(speech, codes, codes & ~np.uint32(1 << SPEECH_BIT | 1 << ANCHOR_BIT))
+
+
+def thinned(codes: np.ndarray) -> np.ndarray:
+    """The middle code of every few, and 0 in pauses, which then cost nothing once they are compressed."""
+    groups = np.pad(codes, (0, -len(codes) % _THINNING)).reshape(-1, _THINNING)
+    middles = groups[:, _THINNING // 2] | (np.bitwise_or.reduce(groups, axis=1) & np.uint32(1 << ANCHOR_BIT))
+    return middles * FingerprintIndex.speech(middles)
+
+
+def filled_out(thin: np.ndarray) -> np.ndarray:
+    """A code for each frame again."""
+    return np.repeat(thin, _THINNING)
 
 
 @lru_cache(maxsize=8)

@@ -10,16 +10,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from kwfast.api.list_file import ListContents, model_path, updating
+from kwfast.api.list_file import ListFile
 from kwfast.api.model import load, speaker_mark
 from kwfast.errors import InputError, KwfastError
 from kwfast.formats.atomic import unfinished
 from kwfast.formats.tables import read_table, write_table
 from kwfast.formats.text import PathLike, read_text
 from kwfast.pipeline.folder import WorkFolder
+from kwfast.scoring.voiceprints import recordings_in
 from kwfast.store.index import INDEX, Index, prune, write_index
 from kwfast.store.ownership import kind_of
-from kwfast.store.records import read_outline, read_record, write_record
+from kwfast.store.records import read_outline
 from kwfast.store.schema import LIST_FILE, MODEL_FILE
 
 
@@ -83,13 +84,14 @@ def _noting(failures: list[str]) -> Iterator[None]:
 
 def _forget_listed(given: Path, speaker: str, done: Forgotten) -> list[Path]:
     """Returns the list's copy of its model, if it has one: a backup of a list has none."""
-    with updating(path := given.resolve()):
-        listed = read_record(path, LIST_FILE, ListContents)
-        models = [model for model in [model_path(path, listed.model)] if model.exists()]
-        if speaker in listed.sources and listed.enrolments:
-            write_record(path, LIST_FILE, listed.without({speaker}))
+    with (file := ListFile(given.resolve())).held():
+        with file.reading() as tables:
+            models = [model for model in [file.model_path(tables.model)] if model.exists()]
+            rows = {} if (id := tables.find(speaker)) is None else tables.rows([id], "voiceprint")
+        for id, row in rows.items():
+            file.update([id], [])
             done.removed_from.append(given)
-            recordings = listed.enrolments.recordings[list(listed.sources).index(speaker)]  # perhaps under another id
+            recordings = recordings_in(row.voiceprint)  # the model may hold them under another id
             done.retrain += [model for model in models if np.isin(recordings, load(model).known_audio.digests).any()]
     return models
 
@@ -97,7 +99,7 @@ def _forget_listed(given: Path, speaker: str, done: Forgotten) -> list[Path]:
 def _forget_in_folder(folder: WorkFolder, speaker: str, done: Forgotten, failures: list[str]) -> None:
     for name in (lock.stem for lock in folder.path.glob("?*.lock")):
         if unfinished(folder.path, name):
-            with updating(folder.path / name):  # which deletes what a killed update of this list left
+            with ListFile(folder.path / name).held():  # which deletes what a killed update of this list left
                 pass
     if (folder.path / ".lock").exists() or folder.index():
         with folder.held():

@@ -38,7 +38,7 @@ class EmbeddingScorer(Scorer):
         return (SpeakerModels.of_rows(sums, np.where(sums.any(axis=1), 0, np.nan)),)
 
     def score(self, models: Models, tests: Vectors, targets: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        enrolled, tested = self._projected(models[0].rows.values), self._projected(tests.values)
+        enrolled, tested = self.projected(models[0].rows.values), self.projected(tests.values)
         scores = np.where(tests.present[sides, 0], models[0].biases[targets], np.nan)
         for first in range(0, len(scores), _BLOCK):
             block = slice(first, first + _BLOCK)
@@ -46,12 +46,13 @@ class EmbeddingScorer(Scorer):
         return scores[:, None]
 
     def frame_scores(self, test: Statistics, models: Models, gains: np.ndarray, pulls: Sequence[Any]) -> np.ndarray:
-        vector, (enrolled,) = self.vectors(test).values, self._projected(models[0].rows.values)
+        vector, (enrolled,) = self.vectors(test).values, self.projected(models[0].rows.values)
         transform = np.eye(len(enrolled)) if self._transform is None else self._transform
         normal = gains[0] * transform @ enrolled / np.linalg.norm(vector @ transform)
         return frame_terms(self.system, test, normal * vector[0])
 
-    def _projected(self, vectors: np.ndarray) -> np.ndarray:
+    def projected(self, vectors: np.ndarray) -> np.ndarray:
+        """After WCCN, and of unit length."""
         return _unit(vectors if self._transform is None else vectors @ self._transform)
 
 

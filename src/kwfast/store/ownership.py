@@ -1,13 +1,14 @@
 """What kwfast may replace or delete: only a file that it can show that it wrote.
 
-Its HDF5 files and cache entries say what they are. A text file cannot, so its hash is noted in a ledger.
+Its HDF5 files, lists and cache entries say what they are. A text file cannot, so its hash is noted in a ledger.
 """
 
 import hashlib
 import json
 import os
+import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import h5py
@@ -16,6 +17,7 @@ import xxhash
 from kwfast.errors import DamagedFileError, InputError, KwfastError
 from kwfast.formats.atomic import replacing
 from kwfast.formats.text import PathLike
+from kwfast.store.schema import LIST_APPLICATION_ID, LIST_FILE
 from kwfast.store.upgrade import is_version_1_cache_entry
 
 CACHE_ENTRY, CACHE_SIGNATURE = "cache entry", b"kwfast cache"
@@ -28,6 +30,8 @@ def kind_of(path: PathLike) -> str:
     """What one of kwfast's binary files is, such as "model"; empty for any other. An unreadable one is an error."""
     if not (path := Path(path)).is_file():
         return ""
+    if is_list_database(path):
+        return LIST_FILE
     try:
         with path.open("rb") as stream:
             start = stream.read(len(CACHE_SIGNATURE))
@@ -39,6 +43,18 @@ def kind_of(path: PathLike) -> str:
         raise InputError("cannot be read: it is private to its owner", path) from error
     except (OSError, KeyError, RuntimeError, ValueError, OverflowError) as error:
         raise DamagedFileError(f"is damaged ({error}); if it is not needed, delete it", path) from error
+
+
+def is_list_database(path: Path) -> bool:
+    """Only SQLite may open one: closing it in any other way would drop the locks that this process has on it."""
+    if not path.is_file():
+        return False
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
+            connection.execute("PRAGMA writable_schema = ON")  # to read the header even in the middle of an update
+            return connection.execute("PRAGMA application_id").fetchone() == (LIST_APPLICATION_ID,)
+    except sqlite3.DatabaseError:
+        return False
 
 
 def stated_kind(file: h5py.File) -> str:

@@ -57,8 +57,9 @@ OUTLIERS = "gain shift share"
 VALIDITY_RANGE = "ranges scales mismatches risks"
 ALARM_RATES = "thresholds pairs"
 
-# A watch-list.
-LIST = "model sources enrolments"
+# A watch-list. Its tables are in list_tables.py.
+LIST_APPLICATION_ID = int.from_bytes(b"kwfl")
+VERSION_1_LIST = "model sources enrolments"
 SOURCE = "place digest sha256"
 ENROLMENTS = "vectors present quality information recordings fingerprints words models z_norms"
 
