@@ -5,6 +5,7 @@ from .api.model import load as load
 from .api.model import pretrained as pretrained
 from .api.result import Result as Result
 from .api.store import Store as Store
+from .api.stream import Stream as Stream
 from .api.watchlist import WatchList as WatchList
 from .backend.svm import ImpostorSVM as ImpostorSVM
 from .backend.transformers import NAP as NAP

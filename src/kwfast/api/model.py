@@ -12,6 +12,7 @@ from kwfast.api.enrolling import untrained_speaker
 from kwfast.api.evidence import Evidence
 from kwfast.api.frame_shares import frame_shares
 from kwfast.api.result import Result
+from kwfast.api.stream import Stream
 from kwfast.api.talkers import matched_talker, talker_notes
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.reasons import ADVICE, Reason
@@ -30,7 +31,7 @@ from kwfast.scoring.raw import RawScores
 from kwfast.scoring.side_information import Information, check_keys, unseen_values
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.trials import Trials, fair_trials, likest
-from kwfast.segmentation.turns import Turn
+from kwfast.segmentation.turns import Talker, Turn
 from kwfast.store import schema
 from kwfast.store.ragged import join
 from kwfast.store.records import identity, read_record, write_record
@@ -114,18 +115,46 @@ class Model(Systems):
 
     def verify(self, speaker: Speaker | Sides, side: Side) -> Result:
         """Compare a recording with an enrolled speaker, or with recordings of one."""
+        enrolments, (whole,) = self._enrolled(speaker).enrolments, self.utterances([side])
+        return self.result(list(self.trials(enrolments, [whole])), whole)
+
+    def stream(self, speaker: Speaker | Sides, *, rate: int, encoding: str | None = None, **information: str) -> Stream:
+        """Compare a live call with a speaker, as its audio arrives.
+
+        Parameters
+        ----------
+        speaker : as for `verify`.
+        rate : samples a second.
+        encoding : that of pieces which come as bytes: "mulaw", "alaw" or "pcm16" (little-endian). Arrays need none.
+        information : as for `Side`, such as `channel_type="tel"`.
+
+        >>> stream = model.stream(alice, rate=8000, encoding="mulaw")
+        >>> stream.feed(packet)
+        >>> stream.result().llr
+        """
+        return Stream(self, self._enrolled(speaker), rate, encoding, information)
+
+    def _enrolled(self, speaker: Speaker | Sides) -> Speaker:
         if not isinstance(speaker, Speaker):
             speaker = self.enroll(speaker)
         if speaker.voiceprint_identity != self.voiceprint_identity:
             raise InputError("this speaker was enrolled with another model; enrol them again with this one")
-        (whole,) = self.utterances([side])
-        tried = list(self.trials(speaker.enrolments, [whole]))
+        return speaker
+
+    def result(self, tried: Sequence[Trials], whole: Utterance, talkers: Sequence[Talker] | None = None) -> Result:
+        """For the likest of a test's talkers, who have a trial each. Give `talkers` if `whole` is just a sample."""
         scored = [trial.score(self) for trial in tried]
         (best,) = likest(join(scored))
         trial, raw = tried[best], scored[best]
         answers, columns = self.calibration.answers(raw), self.calibration.columns(raw)
-        information = [*speaker.enrolments.distinct_information[0][0], side.information]
-        is_text_unused = side.has_text and self.front_ends.aligner is None
+        information = [*trial.enrolments.distinct_information[0][0], whole.side.information]
+        is_text_unused = whole.side.has_text and self.front_ends.aligner is None
+        utterance = trial.tests.utterance(0)
+        if talkers is None:
+            talker, explain = matched_talker(utterance, raw, 0), partial(self._explain, trial, raw, utterance)
+        else:
+            talker = talkers[best] if len(talkers) > 1 else None
+            explain = partial(Evidence, float(answers.llr[0]), np.full(1, np.nan), utterance, np.zeros(0), None, 1)
         return Result(
             float(answers.llr[0]),
             (float(answers.lowest[0]), float(answers.highest[0])),
@@ -135,9 +164,9 @@ class Model(Systems):
             round(float(raw.test["seconds"][0]), 2),
             answers.reasons[0],
             "at least" if answers.limited[0] > 0 else "at most" if answers.limited[0] < 0 else None,
-            matched_talker(utterance := trial.tests.utterance(0), raw, 0),
+            talker,
             self.front_ends.text_llr(whole),
-            partial(self._explain, trial, raw, utterance),
+            explain,
         )
 
     def _explain(self, trial: Trials, raw: RawScores, utterance: Utterance) -> Evidence:

@@ -62,6 +62,17 @@ class Extractor(Family, ABC):
         """(n,) whether each row holds any data."""
         return rows["present"]
 
+    def pooled(self, rows: Rows, seconds: np.ndarray, sample: Utterance) -> Rows:
+        """A long utterance's row, from the rows of its parts, which hold so many (n,) `seconds` of speech.
+
+        What does not add up can be measured in a `sample` of the whole.
+        """
+        weights = seconds if seconds.any() else None
+        return {
+            field: values.max(axis=0) if values.dtype == bool else np.average(values, axis=0, weights=weights)
+            for field, values in rows.items()
+        }
+
     def vectors(self, rows: Rows, tau: float, *, scaled: bool) -> list[np.ndarray]:
         """(n, D) for each view, centred on the background."""
         return [rows["vector"]]

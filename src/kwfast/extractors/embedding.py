@@ -60,6 +60,10 @@ class Embedding(Extractor):
             vector = self.encoder.embed(*self._input(utterance))
         return {"vector": vector, "present": np.array(vector.any())}
 
+    def pooled(self, rows: Rows, seconds: np.ndarray, sample: Utterance) -> Rows:
+        row = super().pooled(rows, seconds, sample)
+        return row | {"vector": row["vector"] / (np.linalg.norm(row["vector"]) or 1)}
+
     def frame_scores(self, utterance: Utterance, rows: Rows, tau: float, terms: Sequence[np.ndarray]) -> np.ndarray:
         """The embedding is nearly the mean of those of short windows, so each window's frames share in its score."""
         windows, embeddings = utterance.once((self.kind, self.identity.digest), partial(self._short_windows, utterance))

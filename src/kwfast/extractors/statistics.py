@@ -14,7 +14,7 @@ from kwfast.extractors.utterance import Utterance
 from kwfast.frontend.profile import channel_profile
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.frontend.speech import quantile
-from kwfast.store.ragged import take
+from kwfast.store.ragged import join, take
 from kwfast.store.shards import Rows
 
 QUALITY = ""  # the table that every model has, beside one for each set of units
@@ -38,6 +38,15 @@ def extract(utterance: Utterance, extractors: Mapping[str, Extractor], table: st
     row = {name: np.array(value, np.float32) for name, value in measures.items()}
     said = utterance.words.text if utterance.words else ()
     return row | {_FINGERPRINT: utterance.fingerprint, _WORDS: np.unique(word_marks(said))}
+
+
+def pooled(parts: Sequence[dict[str, Rows]], sample: Utterance, extractors: Mapping[str, Extractor]) -> dict[str, Rows]:
+    """The tables of a long utterance, from those of its parts. Its quality is that of a `sample` of the whole."""
+    tables = join(parts)
+    seconds = tables[QUALITY]["seconds"]
+    rows = {name: extractor.pooled(tables[name], seconds, sample) for name, extractor in extractors.items()}
+    rows[QUALITY] = extract(sample, extractors, QUALITY) | {"seconds": seconds.sum()}
+    return {name: stacked([row]) for name, row in rows.items()}
 
 
 def word_marks(words: Sequence[str]) -> np.ndarray:

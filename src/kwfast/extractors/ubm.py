@@ -102,6 +102,11 @@ class Ubm(Extractor):
     def present(self, rows: Rows) -> np.ndarray:
         return rows["occupancy_0"].sum(axis=(1, 2)) > 0
 
+    def pooled(self, rows: Rows, seconds: np.ndarray, sample: Utterance) -> Rows:
+        """Each part fits better than the whole would, being normalised for its own level and channel."""
+        fits = {field: value for field, value in self.extract(sample).items() if field.startswith("fit_")}
+        return {field: values.sum(axis=0) for field, values in rows.items()} | fits
+
     def quality(self, rows: Rows) -> Rows:
         return {"fit": np.where(self.present(rows), rows["fit_0"], np.nan)}
 

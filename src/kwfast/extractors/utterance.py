@@ -38,6 +38,7 @@ class Utterance:
     audio: tuple[np.ndarray, int] | None = None  # its samples and their rate, where they are at hand
     turns: Turns | None = None  # where the model looks for them
     spoken: SpokenWords | None = None  # all the side's words, also those outside the mask
+    context: np.ndarray | None = None  # (T,) the speech that features are normalised over, if more than `speech`
     _results: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -57,9 +58,10 @@ class Utterance:
 
     def frames(self, frontend: FrontEnd) -> np.ndarray:
         """(T, D) features of every frame, normalised over the speech."""
+        speech = self.speech if self.context is None else self.context
         if isinstance(self.source, Analysis):
-            return self.once((frontend, self.warp), partial(self.source.frames, frontend, self.speech, self.warp))
-        return self.once(frontend.normalise, partial(normalise, self.source, self.speech, frontend.normalise))
+            return self.once((frontend, self.warp), partial(self.source.frames, frontend, speech, self.warp))
+        return self.once(frontend.normalise, partial(normalise, self.source, speech, frontend.normalise))
 
     def for_alignment(self, frontend: FrontEnd) -> Speech:
         if isinstance(self.source, Analysis):
@@ -93,6 +95,10 @@ class Utterance:
         mask = mask if self.mask is None else mask & self.mask
         audio = self.audio or self._results.get("samples")
         return replace(self, speech=self.speech & mask, words=words, mask=mask, whole=False, audio=audio, _results={})
+
+    def part(self, mask: np.ndarray) -> Self:
+        """As `masked`, but its features stay as they are, so the statistics of parts add up to those of the whole."""
+        return replace(self.masked(mask), context=self.speech)
 
     def excerpt(self, seconds: float) -> Self:
         """So many seconds of speech, from the end, because a call starts with greetings."""
