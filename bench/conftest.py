@@ -55,16 +55,18 @@ def race(benchmark, record_property):
     """Times {name: function} in turn, `rounds` times, and returns each one's best seconds. Once in a test.
 
     One call does `work` of `unit` (a plural noun) and needs `flops` operations. `targets` gives, for a rival,
-    how many times faster kwfast must be.
+    how many times faster kwfast must be. `tidy` is called before each contender, and is not timed.
     """
 
-    def run(stage, contenders, *, work, unit, targets, flops=None, rounds=5, threads=1):
+    def run(stage, contenders, *, work, unit, targets, flops=None, rounds=5, threads=1, tidy=lambda: None):
         times = defaultdict(list)
 
         def rivals():
             for name, function in contenders.items():
                 if name != OURS:
+                    tidy()
                     times[name].append(seconds_of(function))
+            tidy()
 
         with threadpool_limits(threads):
             benchmark.pedantic(lambda: times[OURS].append(seconds_of(contenders[OURS])), setup=rivals, rounds=rounds)

@@ -1,6 +1,7 @@
 """Shards beside NumPy's files: .npz, which has checksums as shards do, and bare .npy, which has none."""
 
 from pathlib import Path
+from shutil import rmtree
 from tempfile import mkdtemp
 
 import numpy as np
@@ -29,8 +30,13 @@ def writers(folder, rows):
 
 def test_writing(race, tmp_path, rows):
     keys, contenders = writers(lambda: Path(mkdtemp(dir=tmp_path)), rows)  # new files, as in a run
+
+    def tidy():  # so that all write to recycled memory: a virtual machine's first touch is slower than any writer
+        for folder in tmp_path.iterdir():
+            rmtree(folder)
+
     stage = f"Writing {len(keys)} sides to the store"
-    race(stage, contenders, work=len(keys), unit="sides", targets={CHECKED: 1}, rounds=5)
+    race(stage, contenders, work=len(keys), unit="sides", targets={CHECKED: 1}, rounds=20, tidy=tidy)
 
 
 def test_reading(race, tmp_path, rows):

@@ -32,9 +32,9 @@ def blas_threads():
     return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
 
-def test_overlapping_jobs_give_blas_its_threads_back():
+def test_overlapping_jobs_give_blas_its_threads_back(tmp_path):
     with threadpool_limits(3, "blas"):
-        first, second = working(2, None, False), working(2, None, False)
+        first, second = working(2, None, False, tmp_path), working(2, None, False, tmp_path)
         first.__enter__(), second.__enter__()
         first.__exit__(None, None, None)
         assert blas_threads() == {1}

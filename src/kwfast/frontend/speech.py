@@ -69,7 +69,8 @@ def noise_spectrum(power: np.ndarray, speech: np.ndarray) -> np.ndarray:
 
 def mean_spectrum(power: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """The mean of the chosen rows, without copying them; zeros if there are none."""
-    return chosen.astype(np.float32) @ power / max(int(np.count_nonzero(chosen)), 1)
+    # `@` would keep the GIL, since the result is short.
+    return np.dot(chosen.astype(np.float32), power) / max(int(np.count_nonzero(chosen)), 1)
 
 
 def frame_energy(power: np.ndarray) -> np.ndarray:

@@ -88,6 +88,7 @@ def start_job(
     checked, skipped = checked_corpus(corpus, skip_bad=skip_bad)
     with ExitStack() as stack:
         path = stack.enter_context(TemporaryDirectory(prefix="kwfast-")) if folder is None else folder
-        work, workers = WorkFolder(Path(path).absolute()), stack.enter_context(working(n_threads, executor, progress))
+        work = WorkFolder(Path(path).absolute())
+        workers = stack.enter_context(working(n_threads, executor, progress, work.stages.folder))
         stack.enter_context(work.held(lambda: workers.say(f"Waiting for another job in {folder}")))
         yield Job(checked, work, workers, skip_bad, skipped, keeps_stages=folder is not None)

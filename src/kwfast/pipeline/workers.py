@@ -5,7 +5,7 @@ import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -76,7 +76,7 @@ class Workers:
     remote: Executor | None
     console: Console
     blas: ThreadpoolController
-    depot: Depot | None
+    depot: Depot
 
     def say(self, message: str) -> None:
         _log.info("%s", printable(message))
@@ -122,15 +122,11 @@ class Workers:
         """
         if self.remote is None:
             return function(shared, *arguments)
-        if self.depot is None:
-            return self.remote.submit(function, shared, *arguments).result()
         return self.remote.submit(_call_on_parcel, function, self.depot.parcel(shared), *arguments).result()
 
 
 @contextmanager
-def working(
-    n_threads: int | None, executor: Executor | None, progress: bool, folder: Path | None = None
-) -> Iterator[Workers]:
+def working(n_threads: int | None, executor: Executor | None, progress: bool, folder: Path) -> Iterator[Workers]:
     """The executor's workers must see `folder`.
 
     BLAS has one number of threads for the whole process, so the last of overlapping jobs restores the host's.
@@ -141,7 +137,7 @@ def working(
             _host_limits.enter_context(blas.limit(limits=1))
         _jobs.add(job)
     try:
-        with closing(Depot(folder)) if folder else nullcontext() as depot, ThreadPoolExecutor(threads) as local:
+        with closing(Depot(folder)) as depot, ThreadPoolExecutor(threads) as local:
             yield Workers(threads, local, executor, Console(stderr=True, quiet=not progress), blas, depot)
     finally:
         with _counting:

@@ -25,7 +25,7 @@ _UNDATED.set_obj_track_times(False)
 def write_shard(folder: Path, keys: Sequence[str], rows: Rows) -> Path:
     """Add rows to a table. The folder's name is the identity of what measured them."""
     path = folder / f"{identity(keys)}.h5"
-    with writing(path, SHARD_FILE, durable=False) as file:
+    with writing(path, SHARD_FILE, durable=False, size=sum(values.nbytes for values in rows.values())) as file:
         file.attrs["identity"] = np.bytes_(folder.name)
         _add_dataset(file, "keys", np.array(keys, np.bytes_))
         _add_dataset(file, "checksums", np.array(_checksums(keys, rows), np.uint64))
