@@ -1,6 +1,6 @@
 """Watch-lists: a million simulated voiceprints, 10,000 with the default model, their sizes, and alarms.
 
-It needs KWFAST_ENCODER, faiss-cpu and 8 GB of disk.
+It needs KWFAST_ENCODER, faiss-cpu and 6 GB of disk.
 """
 
 import os

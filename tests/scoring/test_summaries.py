@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kwfast._ext.quantised import products
+from kwfast._ext.quantised import coarse_products, products
 from kwfast.acoustic.threads import INSTRUCTION_SETS
 from kwfast.scoring.summaries import quantised
 
@@ -19,3 +19,15 @@ def test_products_of_quantised_rows(instruction_set, rows, width, monkeypatch):
     np.testing.assert_allclose(found, values[:rows] @ query.ravel()[:width], atol=0.03 * width**0.5)
     with pytest.raises(ValueError, match="differ in shape"):
         products(codes, scales, query[:, :32], 1)
+
+
+@pytest.mark.parametrize("instruction_set", INSTRUCTION_SETS)
+@pytest.mark.parametrize(("rows", "blocks"), [(0, 1), (3, 1), (1027, 3), (9, 400)])
+def test_coarse_products(instruction_set, rows, blocks, monkeypatch):
+    monkeypatch.setenv("KWFAST_INSTRUCTION_SET", instruction_set)
+    rng = np.random.default_rng(0)
+    levels, (gains, offsets) = rng.integers(16, size=(rows, blocks, 64), dtype=np.uint8), rng.random((2, rows), "f4")
+    query = rng.integers(-127, 128, (blocks, 64)) / 4
+    query[0, 0] = 127 / 4
+    found = coarse_products(levels[..., :32] | levels[..., 32:] << 4, gains, offsets, query, 2)
+    np.testing.assert_allclose(found, np.einsum("nbk,bk->n", levels - 7.5, query) * gains + offsets, atol=0.01)

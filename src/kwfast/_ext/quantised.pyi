@@ -3,3 +3,6 @@ import numpy as np
 BLOCK: int
 
 def products(codes: np.ndarray, scales: np.ndarray, query: np.ndarray, n_threads: int) -> np.ndarray: ...
+def coarse_products(
+    nibbles: np.ndarray, gains: np.ndarray, offsets: np.ndarray, query: np.ndarray, n_threads: int
+) -> np.ndarray: ...

@@ -23,7 +23,7 @@ from kwfast.store.ragged import join, take
 
 NOBODY = "lists nobody yet"
 
-_FIRST_SCORED, _MOST_SCORED = 16, 256  # of a long list's speakers, beside those that `top` asks for
+_FIRST_SCORED, _MOST_SCORED = 8, 256  # of a long list's speakers, beside those that `top` asks for
 _ROUGHNESS = 0.5  # by which an llr may pass its estimate
 _SLIGHT_CEILING = 3.0  # above this the guard sees too little risk to warn of
 
@@ -78,6 +78,8 @@ def _exactly(model: Model, speakers: Voiceprints, tests: Statistics, recordings:
     sides, targets = np.indices((len(tests), len(speakers))).reshape(2, -1)
     raw = in_order(trials.score(model) for trials in fair_trials(model, enrolments, tests, targets, sides))
     everything = _Compared(speakers.names[targets], raw, model.calibration.answers(raw))
+    if len(tests) == 1:
+        return [everything]
     return [take(everything, own) for own in np.arange(len(raw)).reshape(len(tests), -1)]
 
 

@@ -19,7 +19,7 @@ from kwfast.store.ownership import check_replaceable, is_list_database, locked
 from kwfast.store.ragged import take
 from kwfast.store.records import read_record
 
-_ROWS_AT_ONCE = {"name": 4096, "summary": 1024, "voiceprint": 256, "audio": 32}  # so that a long read lets writers in
+_ROWS_AT_ONCE = {"name": 4096, "summary": 512, "voiceprint": 256, "audio": 32}  # so that a long read lets writers in
 
 
 class RebuiltError(KwfastError):

@@ -12,11 +12,19 @@ from kwfast.api.list_rows import speakers_of
 from kwfast.api.model import Model
 from kwfast.errors import DamagedFileError
 from kwfast.scoring.enrolment import Enrolments
-from kwfast.scoring.summaries import Columns, as_records, is_linear, summaries
+from kwfast.scoring.summaries import Columns, as_records, coarse_columns, is_linear, summaries
 from kwfast.store.list_tables import Change, Row
 
 SHORT_LIST = 256  # speakers, up to which all are scored exactly
 _ROOM = 1.25  # times the present size, so that the summaries are seldom moved
+
+
+def leading_scorer(model: Model) -> str | None:
+    """Of the system that weighs most in the fusion that takes any recording."""
+    calibration = model.calibration
+    fuser = calibration.fusers["llr"][-1]
+    systems = [fuser.systems[number] for number in np.argsort(-fuser.fusion.pooled[:-1])]
+    return next((calibration.scorers[name] for name in systems if name not in calibration.combiners), None)
 
 
 @dataclass(frozen=True)
@@ -102,15 +110,14 @@ class Roster:
             ids = self._arrays["id"][: self._count]
             places = np.searchsorted(ids, removed).clip(max=self._count - 1)
             for name, array in self._arrays.items():
-                if name.startswith(("biases ", "is listed")):
+                if name.startswith(("biases ", "coarse biases", "is listed")):
                     array[places[ids[places] == removed]] = False if array.dtype == bool else np.nan
         last = int(self._arrays["id"][self._count - 1]) if self._count else 0
         for rows in self.file.batches("summary", self.model.identity, after=last):
             found = {id: row.summary for id, row in rows.items() if row.summary}
             if len(found) < len(rows) and (lacking := self.voiceprints(rows.keys() - found.keys())):  # of version 1
-                found |= dict(
-                    zip(lacking.rows, map(np.void.tobytes, summaries(self.model, lacking.scorable)), strict=True)
-                )
+                made = summaries(self.model, lacking.scorable)
+                found |= {id: record.tobytes() for id, record in zip(lacking.rows, made, strict=True)}
             if found:
                 self._append(sorted(found), as_records(self.model, b"".join(found[id] for id in sorted(found))), size)
         columns = {name: array[: self._count] for name, array in self._arrays.items()}
@@ -120,6 +127,8 @@ class Roster:
         """Searches under way keep their own views, which end before the new rows."""
         new = {name: records[name] for name in records.dtype.names or ()}
         new |= {"id": np.array(ids), "is listed": np.ones(len(ids), bool)}
+        if scorer := leading_scorer(self.model):
+            new |= coarse_columns(records, scorer)
         self._arrays = self._arrays or {name: values[:0] for name, values in new.items()}
         if self._count + len(ids) > len(self._arrays["id"]):
             kept = np.flatnonzero(self._arrays["is listed"][: self._count])

@@ -1,15 +1,16 @@
 """The quick pass over a long watch-list, which finds the few speakers who are worth scoring exactly."""
 
+from functools import reduce
+
 import numpy as np
 
 from kwfast.api.model import Model
-from kwfast.api.roster import Summaries
+from kwfast.api.roster import Summaries, leading_scorer
 from kwfast.calibration.fusers import for_fusion, fuse
 from kwfast.extractors.statistics import Statistics
 from kwfast.scoring.summaries import RoughTrials
-from kwfast.store.ragged import take
 
-_CALIBRATED = 2048  # speakers, since quality measures can lift one far above their rank by raw score
+_CALIBRATED = 1024  # speakers, since quality measures can lift one far above their rank by raw score
 _UNSCORED = -1e6
 _SAMPLED = 64  # one score in so many gives the level that about that many reach
 
@@ -22,10 +23,10 @@ def shortlist(
     talkers = [test, *(Statistics.of([other], model.extractors) for other in others)]
     tries = [RoughTrials(model, talker, [recordings]) for talker in talkers]
     columns, wanted = listed.columns, max(_CALIBRATED, 2 * count)
-    if len(listed) > 8 * wanted and (scorer := _leading_scorer(model)):
-        places = np.unique(np.concatenate([_highest(each.scores(scorer, columns), wanted) for each in tries]))
+    if len(listed) > 8 * wanted and (scorer := leading_scorer(model)):
+        places = reduce(np.union1d, (_highest(each.coarse_scores(scorer, columns), wanted) for each in tries))
         places = places if len(places) >= count else np.union1d(places, listed.is_listed.nonzero()[0][:count])
-        columns = take(columns, places)
+        columns = {name: each.take(places, axis=0) for name, each in columns.items() if not name.startswith("coarse")}
     else:
         places = np.arange(len(listed.ids))
     calibration, llr = model.calibration, np.full(len(places), _UNSCORED)
@@ -37,16 +38,9 @@ def shortlist(
     return listed.ids[places[best]], llr[best]
 
 
-def _leading_scorer(model: Model) -> str | None:
-    """Of the system that weighs most in the fusion that takes any recording."""
-    calibration = model.calibration
-    fuser = calibration.fusers["llr"][-1]
-    systems = [fuser.systems[number] for number in np.argsort(-fuser.fusion.pooled[:-1])]
-    return next((calibration.scorers[name] for name in systems if name not in calibration.combiners), None)
-
-
 def _highest(scores: np.ndarray, count: int) -> np.ndarray:
-    """The places of about so many of the highest (n, 1) scores. A sample spares sorting them all."""
-    sample = np.sort(np.nan_to_num(scores[::_SAMPLED, 0], nan=-np.inf))
-    places = np.flatnonzero(scores[:, 0] >= sample[-count // _SAMPLED])
-    return places if len(places) <= 2 * count else places[np.argpartition(scores[places, 0], -count)[-count:]]
+    """The places of about so many of the highest scores. A sample spares sorting them all."""
+    places = np.flatnonzero(scores >= -np.partition(-scores[::_SAMPLED], count // _SAMPLED)[count // _SAMPLED])
+    if len(places) < count // 2:  # the sample was unlucky, or few have a score
+        places = np.flatnonzero(~np.isnan(scores))
+    return places if len(places) <= 2 * count else places[np.argpartition(scores[places], -count)[-count:]]

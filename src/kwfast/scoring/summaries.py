@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kwfast._ext.quantised import BLOCK, products
+from kwfast._ext.quantised import BLOCK, coarse_products, products
 from kwfast.acoustic.threads import thread_count
 from kwfast.extractors.statistics import Statistics
 from kwfast.scoring.cohort import normalised
@@ -23,7 +23,8 @@ from kwfast.scoring.vectors import VectorScorer
 Columns = dict[str, np.ndarray]  # the fields of many summaries
 
 _MEASURES = ("sides", "seconds", "snr", "mic", "tel", "english")
-_CODES_A_THREAD = 2**22
+_BYTES_A_THREAD = 2**22
+_COARSE_STEP = 0.335  # in RMS values: the best for 16 levels of a normal distribution
 
 
 def is_linear(scorer: Scorer) -> bool:
@@ -92,6 +93,20 @@ def quantised(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(blocks / np.where(scales > 0, scales, 1)[..., None]).astype(np.int8), scales
 
 
+def coarse_columns(records: np.ndarray, scorer: str) -> Columns:
+    """A scorer's first rows in 4 bits a value, for `RoughTrials.coarse_scores`. Their Z-norm is folded in."""
+    rows = records[f"codes 0 {scorer}"] * records[f"scales 0 {scorer}"][..., None]
+    steps = _COARSE_STEP * np.sqrt(np.einsum("nbk,nbk->n", rows, rows) / rows[0].size) + 1e-30
+    levels = (rows / steps[:, None, None] + 8).clip(0, 15).astype(np.uint8)
+    z_norms = records[f"z-norms {scorer}"]
+    means, deviations = z_norms[:, :, 0].T if z_norms.size else (0, 1)
+    return {
+        "coarse codes": levels[..., : BLOCK // 2] | levels[..., BLOCK // 2 :] << 4,
+        "coarse gains": steps / deviations,
+        "coarse biases": (records[f"biases {scorer}"][:, 0] - means) / deviations,
+    }
+
+
 def summarised_row(summary: np.void, scorer: str, dimensions: int) -> np.ndarray:
     """(D,) a speaker's row for a scorer's first back end."""
     return (summary[f"codes 0 {scorer}"] * summary[f"scales 0 {scorer}"][:, None]).ravel()[:dimensions]
@@ -125,12 +140,18 @@ class RoughTrials:
         scores = columns[f"biases {name}"].copy()
         for number, row in enumerate(rows):
             codes, scales = columns[f"codes {number} {name}"], columns[f"scales {number} {name}"]
-            threads = 1 if codes.size < 2 * _CODES_A_THREAD else min(thread_count(), codes.size // _CODES_A_THREAD)
-            scores[:, number] += np.nan if row is None else products(codes, scales, row, threads)
+            scores[:, number] += np.nan if row is None else products(codes, scales, row, _threads(codes))
         scores = normalised(scores, [columns[f"z-norms {name}"], t_norm])
         if scorer.system.english_only:
             scores[(columns["english"] != 1) | (self.quality["english"] != 1)] = np.nan
         return scorer.by_channel(scores, columns["tel"] == 1 if self.quality["tel"][0] else np.zeros(1, bool))
+
+    def coarse_scores(self, name: str, columns: Columns) -> np.ndarray:
+        """(n,) in about the order of that scorer's, from its `coarse_columns`."""
+        codes, (row, *_) = columns["coarse codes"], self._tests[name][0]
+        if row is None:
+            return np.full(len(codes), np.nan)
+        return coarse_products(codes, columns["coarse gains"], columns["coarse biases"], row, _threads(codes))
 
     @cached_property
     def quality(self) -> Columns:
@@ -148,6 +169,10 @@ class RoughTrials:
             ]
             tests[name] = rows, self.systems.cohorts[name].t_norm(scorer, vectors, self.recordings)
         return tests
+
+
+def _threads(codes: np.ndarray) -> int:
+    return 1 if codes.size < 2 * _BYTES_A_THREAD else min(thread_count(), codes.size // _BYTES_A_THREAD)
 
 
 def _test_rows(scorer: Scorer, vectors: np.ndarray) -> Iterator[np.ndarray]:
