@@ -39,6 +39,7 @@ def _from_version_1(tree: Tree, kind: str) -> Tree:
     if kind == LIST_FILE and (enrolments := tree["enrolments"]):
         no_words = {"values": np.zeros(0, np.uint32), "offsets": np.zeros(len(tree["sources"]) + 1, np.int64)}
         enrolments |= enrolments["samples"] | {"words": no_words}
+        enrolments["facts"]["unsaid"] = enrolments["facts"]["misfit"]  # words were then left out only as a whole
         _rename(enrolments, examples="vectors", facts="quality", planes="models", spreads="z_norms")
     return tree
 
