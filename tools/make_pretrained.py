@@ -22,6 +22,7 @@ from kwfast.augmentation.channels import Channel, channels
 from kwfast.augmentation.families import damage
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.key import Key
+from kwfast.calibration.validation import validate
 from kwfast.corpus.reading import read_corpus
 from kwfast.encoder.encoder import load_encoder
 from kwfast.encoder.source import DEFAULT_ENCODER
@@ -47,7 +48,7 @@ from kwfast.scoring.shared_audio import KnownAudio
 from kwfast.scoring.systems import Systems
 from kwfast.segmentation.aligner import Aligner
 from kwfast.segmentation.segmenter import shipped_segmenter
-from kwfast.store.ragged import Ragged, join
+from kwfast.store.ragged import Ragged, join, take
 from kwfast.store.records import identity
 
 CREDITS = {
@@ -190,7 +191,10 @@ def fit_pretrained(corpora: Path, work: Path, names: Sequence[str] = tuple(CREDI
     with open_stores(corpora, work, names) as stores:
         systems = fit_systems([versions[-1] for versions in stores])
         aligner = fit_aligner([versions[0] for versions in stores])
-        calibration = with_margin(Calibration.fit(RECIPE, *dev_trials(stores, systems)))
+        raw, key = dev_trials(stores, systems)
+    calibration = with_margin(Calibration.fit(RECIPE, raw, key))
+    distinct = np.sort(np.unique(np.hstack([key.speakers, *raw.scores.values()]), axis=0, return_index=True)[1])
+    validation = validate(calibration, RECIPE, take(raw, distinct), take(key, distinct), shift=-_MARGIN)
     segmenter = replace(shipped_segmenter(), encoder=systems.extractors["encoder"].identity)
     front_ends = replace(systems.front_ends, segmenter=segmenter, aligner=aligner)
     systems = replace(systems, recipe=structs.replace(RECIPE, segment=True), front_ends=front_ends)
@@ -204,7 +208,7 @@ def fit_pretrained(corpora: Path, work: Path, names: Sequence[str] = tuple(CREDI
         "Calibration": f"generic: {calibration.speakers} speakers reading English, with simulated damage. "
         "For a case, `kwfast calibrate pretrained` on recordings like it",
     }
-    return Model.of(systems, calibration, notes, {}, [])
+    return Model.of(systems, calibration, validation, notes, {}, [])
 
 
 if __name__ == "__main__":

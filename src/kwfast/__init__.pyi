@@ -1,4 +1,5 @@
 from .acoustic.hmm import HMM as HMM
+from .api.case_report import case_report as case_report
 from .api.model import Model as Model
 from .api.model import Speaker as Speaker
 from .api.model import load as load

@@ -83,9 +83,11 @@ def test_gaussian_scores_make_a_straight_det_curve(gaussians):
     assert {label: tick for tick, label in plot.x.ticks.items()}["5"] == pytest.approx(norm.ppf(0.05))
 
 
-def test_tippett_curves_are_the_shares_at_or_above(gaussians):
-    for line, mean in zip(plots.tippett_plot(gaussians, Costs()).lines[:2], (2, -2), strict=True):
-        np.testing.assert_allclose(line.y, 100 * norm(mean, 2).sf(line.x), atol=0.01)
+def test_tippett_curves_cross_and_are_to_base_10(gaussians):
+    _, targets, others, case = plots.tippett_plot(gaussians.targets, gaussians.nontargets, np.log(100)).lines
+    np.testing.assert_allclose(targets.y, 100 * norm(2, 2).cdf(targets.x * np.log(10)), atol=0.01)
+    np.testing.assert_allclose(others.y, 100 * norm(-2, 2).sf(others.x * np.log(10)), atol=0.01)
+    assert case.x == pytest.approx([2, 2])
 
 
 @pytest.mark.parametrize(("shift", "gap"), [(0, 0), (2, norm.cdf(-2) + 0.5 - 2 * norm.cdf(-1))])

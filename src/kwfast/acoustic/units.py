@@ -78,6 +78,11 @@ class Inventory:
     def symbol_chains(self) -> dict[str, range]:
         return dict(zip(self.symbols, self.chains[len(self.keywords) :], strict=True))
 
+    def resized(self, keyword_states: int | None, symbol_states: int | None) -> "Inventory":
+        """With so many states, where a number is given."""
+        keywords = {word: keyword_states or size for word, size in self.keywords.items()}
+        return replace(self, keywords=keywords, symbol_states=symbol_states or self.symbol_states)
+
     def spelling(self, word: str) -> list[str]:
         if word in self.lexicon:
             return self.lexicon[word].split()

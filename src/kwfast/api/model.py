@@ -15,6 +15,7 @@ from kwfast.api.result import Result
 from kwfast.api.talkers import matched_talker, talker_notes
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.reasons import ADVICE, Reason
+from kwfast.calibration.validation import Validation
 from kwfast.corpus.side import Side
 from kwfast.encoder.identity import EncoderIdentity
 from kwfast.errors import InputError, suggestion
@@ -58,6 +59,7 @@ class Model(Systems):
     """
 
     calibration: Calibration
+    validation: tuple[Validation, ...]
     notes: dict[str, str]
     cautions: dict[str, str]  # by topic; every result repeats them
     trained_on: list[str]  # `speaker_mark` of each speaker whose voiceprints it holds
@@ -69,6 +71,7 @@ class Model(Systems):
         cls,
         systems: Systems,
         calibration: Calibration,
+        validation: tuple[Validation, ...],
         notes: dict[str, str],
         cautions: dict[str, str],
         trained_on: Iterable[str],
@@ -84,6 +87,7 @@ class Model(Systems):
         return cls(
             **{each.name: getattr(systems, each.name) for each in fields(Systems)},
             calibration=calibration,
+            validation=validation,
             notes=notes,
             cautions=cautions,
             trained_on=sorted(set(trained_on)),

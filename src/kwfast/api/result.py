@@ -52,7 +52,8 @@ class Result:
         return self.llr / math.log(10)
 
     @cached_property
-    def _evidence(self) -> Evidence:
+    def explanation(self) -> Evidence:
+        """What the properties below and the case report are worked out from."""
         return self._explain()
 
     @cached_property
@@ -61,32 +62,32 @@ class Result:
 
         Shares are smoothed over a second or two, so they tell where the evidence lies, and not which word is best.
         """
-        return self._evidence.words()
+        return self.explanation.words()
 
     @property
     def remainder(self) -> dict[str, float]:
         """What the shares in `evidence` leave of the llr, by name."""
-        return self._evidence.remainder()
+        return self.explanation.remainder()
 
     @property
     def timeline(self) -> list[Stretch]:
         """The llr along time, as a `(start, end, share)` for each half second of speech."""
-        return self._evidence.timeline()
+        return self.explanation.timeline()
 
-    @property
+    @cached_property
     def word_totals(self) -> list[Total]:
         """The share of each word that the test recording repeats, with its margin of error."""
-        return self._evidence.word_totals()
+        return self.explanation.word_totals()
 
-    @property
+    @cached_property
     def sound_totals(self) -> list[Total]:
         """The same for each phone, or each letter if the model has no lexicon. It takes the recording's words."""
-        return self._evidence.sound_totals()
+        return self.explanation.sound_totals()
 
     @property
     def shared_words(self) -> list[str]:
         """The test recording's words that the enrolment is known to hold too."""
-        return self._evidence.shared_words()
+        return self.explanation.shared_words()
 
     def as_dict(self) -> dict[str, Any]:
         """Everything, for JSON."""

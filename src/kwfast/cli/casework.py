@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 import kwfast
+from kwfast.cli.case_report import Population, Report, ReportAudio, compared, reopened
 from kwfast.cli.options import Encoder, Json, Vectors, pairs
 from kwfast.cli.printing import echo, print_table
 from kwfast.cli.recordings import (
@@ -45,6 +46,9 @@ def compare(
     p_target: PTarget = None,
     c_miss: CMiss = 1.0,
     c_fa: CFa = 1.0,
+    report: Report = None,
+    population: Population = "",
+    audio: ReportAudio = True,
     encoder: Encoder = None,
     as_json: Json = False,
 ) -> None:
@@ -58,7 +62,7 @@ def compare(
         [first, second], words or (None if talker else [Path("none")]), channel, talker, segments, {}, texts=text
     )
     model = kwfast.pretrained()
-    result = model.verify(known, test)
+    result = compared(model, model.enroll(known), [known], test, report, population, audio)
     decision = decision_of(result, p_target, c_miss, c_fa)
     if as_json:
         print_json(result, decision, model, [Source.of(known)], Source.of(test))
@@ -168,6 +172,9 @@ def verify(
     p_target: PTarget = None,
     c_miss: CMiss = 1.0,
     c_fa: CFa = 1.0,
+    report: Report = None,
+    population: Population = "",
+    audio: ReportAudio = True,
     all_words: Annotated[bool, typer.Option("--all-words", help="Show the share of every word.")] = False,
     vectors: Vectors = None,
     encoder: Encoder = None,
@@ -203,7 +210,8 @@ def verify(
         is_list = kind_of(source) == LIST_FILE
         model = kwfast.WatchList(source, parts=parts).model if is_list else kwfast.load(source, parts=parts)
         speaker, sources = model.enroll(known), list(map(Source.of, known))
-    result = model.verify(speaker, test)
+    shown = reopened(sources) if name and report else [] if name else known
+    result = compared(model, speaker, shown, test, report, population, audio)
     decision = decision_of(result, p_target, c_miss, c_fa)
     if as_json:
         print_json(result, decision, model, sources, Source.of(test))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from kwfast import __version__
-from kwfast.cli import align, casework, data, evaluate, info, jobs, talkers, transcribe
+from kwfast.cli import align, casework, data, evaluate, info, jobs, recipes, talkers, transcribe
 from kwfast.cli.printing import echo
 from kwfast.errors import KwfastError
 
@@ -25,6 +25,7 @@ app.command()(jobs.train)
 app.command()(jobs.score)
 app.command("eval")(evaluate.evaluate)
 app.command()(evaluate.fuse)
+app.command()(recipes.recipe)
 app.command()(jobs.tune)
 app.command()(jobs.calibrate)
 app.command()(casework.enroll)

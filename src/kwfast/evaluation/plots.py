@@ -105,13 +105,17 @@ def distribution_plot(groups: Mapping[str, Floats], costs: Costs) -> Plot:
     return Plot("Score distributions", x, y, [*lines, _decision(y, costs)])
 
 
-def tippett_plot(scores: SortedScores, costs: Costs) -> Plot:
-    """The share of each kind of trial at or above each log-likelihood ratio."""
-    x, y = _score_axis(scores.targets, scores.nontargets), Axis.linear("Trials at or above (%)", -1, 102)
-    thresholds = np.linspace(x.low, x.high, 200)
-    misses, false_accepts = scores.error_rates(thresholds)
-    lines = [Line(thresholds, 100 * (1 - misses), TARGET), Line(thresholds, 100 * false_accepts, NONTARGET)]
-    return Plot("Tippett plot", x, y, [*lines, _decision(y, costs)])
+def tippett_plot(targets: Floats, nontargets: Floats, case: float | None = None) -> Plot:
+    """From sorted llrs, to base 10: the share of targets at or below each, and of non-targets at or above it."""
+    targets, nontargets, marked = (np.divide(each, math.log(10)) for each in (targets, nontargets, [case or 0]))
+    x = _score_axis(targets, nontargets, marked, label="log\u2081\u2080 likelihood ratio")
+    y, ratios = Axis.linear("Cumulative share (%)", -1, 102), np.linspace(x.low, x.high, 300)
+    lines = [
+        Line([0, 0], [y.low, y.high], MUTED, 1, "4 3"),
+        Line(ratios, 100 * targets.searchsorted(ratios, "right") / len(targets), TARGET),
+        Line(ratios, 100 - 100 * nontargets.searchsorted(ratios) / len(nontargets), NONTARGET),
+    ]
+    return Plot("Tippett plot", x, y, lines + [Line(marked.repeat(2), [y.low, y.high], INK, 2.2)] * (case is not None))
 
 
 def calibration_plot(scores: SortedScores, costs: Costs) -> Plot:
@@ -136,11 +140,11 @@ def _thinned_rates(scores: SortedScores) -> tuple[Floats, Floats]:
     return scores.error_rates(np.unique([picked, np.nextafter(picked, np.inf)]))
 
 
-def _score_axis(*groups: Floats) -> Axis:
+def _score_axis(*groups: Floats, label: str = "Log-likelihood ratio") -> Axis:
     """An axis that holds all but the wildest scores of each group."""
     ends = np.array([np.quantile(scores, [0.0005, 0.9995]) for scores in groups])
     margin = max(0.5, 0.03 * np.abs(ends).max())
-    return Axis.linear("Log-likelihood ratio", ends.min() - margin, ends.max() + margin)
+    return Axis.linear(label, ends.min() - margin, ends.max() + margin)
 
 
 def _decision(y: Axis, costs: Costs) -> Line:

@@ -4,17 +4,18 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
-import jinja2
 import polars as pl
 from numpy.typing import ArrayLike
 
 from kwfast.evaluation import plots
 from kwfast.evaluation.breakdown import Result, assess, assess_groups
 from kwfast.evaluation.metrics import SRE08_COSTS, Costs, Metrics, SortedScores
+from kwfast.evaluation.pages import rendered, svg
 
+PLOTS = ("det", "distribution", "tippett", "calibration")
+MODELS_LLR = "llr of the model"
 _BREAKDOWNS = ("gender", "channel")
 
 
@@ -23,7 +24,8 @@ class Section:
     """The scored trials of one condition and set.
 
     `trials` has `llr`, a column for each of `systems` and `is_target` (null where blind). It may have
-    `model_speaker` and `test_speaker`, for intervals, and `gender` and `channel`, to break errors down by.
+    `model_speaker` and `test_speaker`, for intervals, and `gender` and `channel`, to break errors down by. Where
+    `llr` is out of fold, the plots of scores show the column `MODELS_LLR`.
     """
 
     condition: str
@@ -69,34 +71,21 @@ def write_report(
     facts: Mapping[str, str],
     *,
     costs: Costs = SRE08_COSTS,
-) -> None:
-    """Write the page. `facts` head it, as given; no id of a model, side or speaker appears in it."""
+) -> list[dict[str, str]]:
+    """Write the page, and give each section's plots as SVG. No id of a model, side or speaker appears in them."""
     findings = [_examine(section, costs) for section in sections]
-    page = _templates().get_template("report.html")
-    Path(path).write_text(
-        page.render(findings=findings, keywords=keywords, facts=facts, costs=costs), "utf-8", "replace"
-    )
+    page = rendered("report.html", findings=findings, keywords=keywords, facts=facts, costs=costs)
+    Path(path).write_text(page, "utf-8", "replace")
+    return [
+        {name: svg(plot, list(found.systems) if name == "det" else ()) for name, plot in found.plots.items()}
+        for found in findings
+    ]
 
 
 def write_det_plot(path: str | os.PathLike[str], systems: Mapping[str, ArrayLike], is_target: ArrayLike) -> None:
     """Save the DET curves of named scores (T,) as a standalone SVG file with a legend. The first stands out."""
     plot = plots.det_plot([SortedScores.of(scores, is_target) for scores in systems.values()])
-    legend = ["".join(filter(str.isprintable, name)) for name in systems]  # XML cannot hold control characters
-    image = _templates().from_string('{% from "plot.html" import draw %}{{ draw(plot, legend) }}')
-    Path(path).write_text(image.render(plot=plot, legend=legend), "utf-8", "replace")
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals["palette"] = plots
-    return environment
+    Path(path).write_text(svg(plot, list(systems)), "utf-8", "replace")
 
 
 def _examine(section: Section, costs: Costs) -> _Findings:
@@ -112,12 +101,11 @@ def _examine(section: Section, costs: Costs) -> _Findings:
     is_target = labelled["is_target"].to_numpy()
     curves = {name: SortedScores.of(labelled[name].cast(pl.Float64).to_numpy(), is_target) for name in columns}
     fused = curves["llr"]
+    own = SortedScores.of(labelled[MODELS_LLR].to_numpy(), is_target) if MODELS_LLR in labelled.columns else fused
     drawn = {
         "det": plots.det_plot(list(curves.values())),
-        "distribution": plots.distribution_plot(
-            {plots.NONTARGET: fused.nontargets, plots.TARGET: fused.targets}, costs
-        ),
-        "tippett": plots.tippett_plot(fused, costs),
+        "distribution": plots.distribution_plot({plots.NONTARGET: own.nontargets, plots.TARGET: own.targets}, costs),
+        "tippett": plots.tippett_plot(own.targets, own.nontargets),
         "calibration": plots.calibration_plot(fused, costs),
     }
     groups = [

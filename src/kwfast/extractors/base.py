@@ -20,6 +20,8 @@ class Units(Struct, frozen=True, kw_only=True, omit_defaults=True):
     frontends: tuple[str, ...] = ()  # the first one aligns the words for all
     keywords: tuple[str, ...] = ()
     keyword_count: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    states: Annotated[int, Meta(ge=1, le=100)] | None = None  # of a keyword
+    sound_states: Annotated[int, Meta(ge=1, le=10)] | None = None  # of a phone or a letter
     gaussians: Annotated[int, Meta(ge=1, le=8192)] | None = None
     alignment: Literal["baum-welch", "viterbi"] = "viterbi"
     vocabulary: Annotated[int, Meta(ge=1, le=10**6)] = 20_000

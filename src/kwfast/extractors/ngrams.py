@@ -38,7 +38,7 @@ class Ngrams(Extractor):
     @classmethod
     def fit(cls, name: str, units: Units, background: Background) -> Self | None:
         keywords, durations = background_keywords(units, background)
-        inventory = make_inventory(durations, [], background.lexicon, sub_words=True)
+        inventory = make_inventory(durations, [], background.lexicon, sub_words=True).resized(None, units.sound_states)
         if not keywords or (phones := _PhoneHmms.trained(units, background, inventory)) is None:
             return None
         ids = background.ids(with_words=True)[:_VOCABULARY_SIDES]

@@ -163,7 +163,7 @@ class WordHmms(Ubm):
         if not keywords and not (cls.sub_words and sum(map(len, durations.values())) >= FEWEST_TOKENS):
             return None
         inventory = make_inventory(durations, keywords, background.lexicon, sub_words=cls.sub_words)
-        return cls.trained(units, background, inventory)
+        return cls.trained(units, background, inventory.resized(units.states, units.sound_states))
 
     def likelihood_ratios(self, frames: np.ndarray, tokens: Tokens, means: np.ndarray, top: int) -> np.ndarray:
         return likelihood_ratios(self.pools[0], frames, tokens, means, n_threads=1)

@@ -13,6 +13,7 @@ from kwfast.store.records import IDENTITY_PATTERN, read_outline
 from kwfast.store.schema import INDEX_FILE, MODEL_FILE
 
 MODEL, METRICS, REPORT, SKIPPED = "model.h5", "metrics.json", "report.html", "skipped.tsv"
+RECIPE = "recipe-used.toml"  # users keep their own as recipe.toml
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class WorkFolder:
     def held(self, waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
         """Hold the folder's lock, and clear away what a killed job left. A watch-list here has a lock of its own."""
         with locked(self.path / ".lock", waiting):
-            for name in (MODEL, METRICS, REPORT, SKIPPED):
+            for name in (MODEL, METRICS, RECIPE, REPORT, SKIPPED):
                 remove_unfinished(self.path, name)
             for pattern in (
                 "store",
@@ -68,6 +69,7 @@ class WorkFolder:
                 "cache/stages",
                 "scores",
                 "fusions",
+                "plots",
             ):
                 for folder in self.path.glob(pattern):
                     remove_unfinished(folder)

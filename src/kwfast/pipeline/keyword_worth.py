@@ -15,15 +15,14 @@ from kwfast.pipeline.training import Prepared
 from kwfast.pipeline.trial_lists import TrialList, key_of
 from kwfast.scoring.trials import fair_trials
 
-_FEWEST_ROWS = 20  # frequent words make up the number
 _MODELS = 32  # each is explained on one target and one non-target trial
 
 
 def keyword_rows(prepared: Prepared, model: Model) -> list[KeywordRow]:
-    own = list(dict.fromkeys(word for words in model.keywords.values() for word in words))
-    durations = token_durations(prepared.background.transcripts, own)
-    if not (keywords := choose_keywords(durations, own, max(len(own), _FEWEST_ROWS), 1)):
+    if not (own := list(dict.fromkeys(word for words in model.keywords.values() for word in words))):
         return []
+    durations = token_durations(prepared.background.transcripts, own)
+    keywords = choose_keywords(durations, own, len(own), 1)
     trials = next(trials for trials in prepared.lists if len(trials.tests))
     total, worth = sum(map(sum, durations.values())) or 1, _worth(prepared.store, model, trials, keywords)
     return [KeywordRow(word, len(durations[word]), sum(durations[word]) / total, worth.get(word)) for word in keywords]

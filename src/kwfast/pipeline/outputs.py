@@ -10,17 +10,18 @@ from typing import Any
 from urllib.parse import quote
 
 import polars as pl
+from msgspec import toml
 
 from kwfast import __version__
 from kwfast.api.model import Model
 from kwfast.calibration.reasons import ADVICE, Reason
 from kwfast.evaluation.breakdown import SPEAKER_COLUMNS, assess
 from kwfast.evaluation.metrics import SRE08_COSTS
-from kwfast.evaluation.report import KeywordRow, Section, write_report
+from kwfast.evaluation.report import MODELS_LLR, PLOTS, KeywordRow, Section, write_report
 from kwfast.formats.nist import write_submission
 from kwfast.formats.scores import write_scores
 from kwfast.formats.tables import write_table
-from kwfast.pipeline.folder import METRICS, REPORT, SKIPPED, WorkFolder
+from kwfast.pipeline.folder import METRICS, RECIPE, REPORT, SKIPPED, WorkFolder
 from kwfast.pipeline.job import Job
 from kwfast.pipeline.sections import FUSION, IS_SKIPPED, OUT_OF_FOLD, OUT_OF_FOLD_NOTE, REASON
 from kwfast.recipes.settings import Recipe
@@ -41,30 +42,34 @@ class Outputs:
         """Refuses at once if a file would be lost. `recipes` has that of each condition that will be scored."""
         self.job, self.folder, self.recipes, self.ledger = job, folder, recipes, folder.ledger()
         self.written: list[Path] = []
-        names = [METRICS, REPORT, *[SKIPPED] * job.skip_bad]
+        names = [METRICS, RECIPE, REPORT, *[SKIPPED] * job.skip_bad]
         for condition, recipe in recipes.items():
             for stem in (file_name(condition, set_name) for set_name in job.corpus.conditions[condition]):
                 submissions = [f"fusions/{stem}.{file_name(name)}.txt" for name in recipe.fusions if name != "llr"]
+                names += [f"plots/{stem}.{name}.svg" for name in PLOTS]
                 names += [f"scores/{stem}.tsv", *submissions, *[f"fusions/{stem}.tsv"] * bool(submissions)]
         self.ledger.check(*(folder.path / name for name in names))
         check_replaceable(folder.store / INDEX, INDEX_FILE)
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
-        with self.ledger.writing(path := self.folder.path / name) as temporary:
+    def writing(self, name: str, *, durable: bool = True) -> Iterator[Path]:
+        with self.ledger.writing(path := self.folder.path / name, durable=durable) as temporary:
             yield temporary
         self.written.append(path)
 
     def write(
-        self, model: Model, sections: list[Section], keywords: Sequence[KeywordRow] = (), overridden: Sequence[str] = ()
+        self, model: Model, sections: list[Section], keywords: Sequence[KeywordRow] = (), recipe: Recipe | None = None
     ) -> dict[str, Any]:
-        """Returns the metrics. `overridden` names the conditions that have models of their own."""
+        """Returns the metrics. A run gives its `recipe`, whose conditions have models of their own."""
+        recipe = recipe or model.recipe
+        with self.writing(RECIPE) as path:
+            path.write_bytes(toml.encode(recipe))
         order = {condition: place for place, condition in enumerate(self.recipes)}
         sections = sorted(sections, key=lambda section: (order.get(section.condition, len(order)), section.set))
         metrics: dict[str, Any] = {
             "version": __version__,
             "model": model.identity,
-            "condition_models": {name: file_name("model", name, "h5") for name in overridden},
+            "condition_models": {name: file_name("model", name, "h5") for name in recipe.conditions},
             "recipe": model.recipe.name,
             "keywords": model.keywords,
             "costs": asdict(SRE08_COSTS) | {"dcf": SRE08_COSTS.convention},
@@ -83,7 +88,7 @@ class Outputs:
         return metrics
 
     def _write_report(self, model: Model, sections: list[Section], keywords: Sequence[KeywordRow]) -> None:
-        """Also lists the skipped sides, and deletes earlier score files that were not written again."""
+        """Also lists the skipped sides, and deletes earlier score files and plots that were not written again."""
         skipped, facts = self.job.skipped, model.description
         if skipped:
             with self.writing(SKIPPED) as path:
@@ -91,8 +96,14 @@ class Outputs:
             self.job.workers.say(f"Skipped {len(skipped):,} sides, which {self.folder.path / SKIPPED} lists")
             facts["Skipped"] = f"{len(skipped):,} sides"
         with self.writing(REPORT) as path:
-            write_report(path, sections, keywords, facts)
-        for path in set(self.folder.score_files()) - set(self.written):
+            drawn = write_report(path, sections, keywords, facts)
+        for section, images in zip(sections, drawn, strict=True):
+            for name, image in images.items():
+                with self.writing(
+                    f"plots/{file_name(section.condition, section.set, name, 'svg')}", durable=False
+                ) as path:
+                    path.write_text(image, "utf-8", "replace")
+        for path in {*self.folder.score_files(), *self.folder.path.glob("plots/*")} - set(self.written):
             self.ledger.remove(path)
 
     def keep_models(self, paths: Sequence[Path]) -> None:
@@ -149,4 +160,8 @@ def _as_reported(section: Section) -> Section:
     ]
     if OUT_OF_FOLD not in section.trials.columns:
         return replace(section, notes=notes)
-    return replace(section, trials=section.trials.with_columns(llr=OUT_OF_FOLD), notes=[OUT_OF_FOLD_NOTE, *notes])
+    return replace(
+        section,
+        trials=section.trials.with_columns(llr=OUT_OF_FOLD, **{MODELS_LLR: "llr"}),
+        notes=[OUT_OF_FOLD_NOTE, *notes],
+    )

@@ -11,6 +11,7 @@ from kwfast.api.model import Model, speaker_mark
 from kwfast.backend.folds import speaker_folds
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.key import FEWEST_SPEAKERS
+from kwfast.calibration.validation import validate
 from kwfast.corpus.corpus import SETS, Corpus, Entry
 from kwfast.errors import InputError
 from kwfast.evaluation.report import Section
@@ -66,7 +67,8 @@ def calibrate(model: Model, corpus: CorpusLike, out: PathLike, **options: Unpack
         raw, key = _cross_validated(store, model, entries, lists), key_of(lists)
         refitted = Model.of(
             _refitted(store, model, entries, entries),
-            Calibration.fit(model.recipe, raw, key),
+            calibration := Calibration.fit(model.recipe, raw, key),
+            validate(calibration, model.recipe, raw, key),
             model.notes | {"Calibration": describe_calibration(key, "reference")},
             {topic: text for topic, text in model.cautions.items() if topic != "Sessions"} | session_cautions(key),
             [*model.trained_on, *(speaker_mark(entry.speaker) for entry in entries if entry.speaker)],

@@ -70,7 +70,7 @@ def run(
                 sections += _score_conditions(prepared[name], models[name], raw[name], served, columns)
 
         with job.workers.meanwhile(lambda: list(map(Model.save, models.values(), paths.values()))):
-            metrics = outputs.write(models[""], sections, keywords.result(), list(loaded.conditions))
+            metrics = outputs.write(models[""], sections, keywords.result(), loaded)
         outputs.keep_models([path for path in paths.values() if path.name != MODEL])
         stores = [store for each in prepared.values() for store in (each.store, each.first_store)]
         index_folder(job, models[""], stores, outputs.written)

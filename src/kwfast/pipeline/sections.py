@@ -13,7 +13,10 @@ from kwfast.pipeline.trial_lists import TrialList
 from kwfast.scoring.raw import RawScores
 
 OUT_OF_FOLD = "llr_out_of_fold"
-OUT_OF_FOLD_NOTE = "The llr is out of fold: each trial is fused and calibrated without its speakers."
+OUT_OF_FOLD_NOTE = (
+    "The figures are out of fold: each trial is fused and calibrated without its speakers. The score distributions "
+    "and the Tippett plot are of the saved model, which was calibrated on these trials."
+)
 IS_SKIPPED, REASON, FUSION = (
     "is skipped",
     "no evidence",

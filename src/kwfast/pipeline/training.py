@@ -12,6 +12,7 @@ from kwfast.acoustic.units import FEWEST_TOKENS
 from kwfast.api.model import Model, speaker_mark
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.key import FEWEST_SPEAKERS, Key
+from kwfast.calibration.validation import validate
 from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError
 from kwfast.extractors.background import Background
@@ -171,7 +172,8 @@ def train_model(prepared: Prepared) -> tuple[Model, RawScores]:
         "Calibration": describe_calibration(key, "held-out background" if plan.held_out else "dev"),
     }
     marks = (speaker_mark(entry.speaker) for entry in entries if entry.speaker)
-    return Model.of(systems, calibration, notes | prepared.notes, session_cautions(key), marks), raw
+    validation = validate(calibration, recipe, raw, key)
+    return Model.of(systems, calibration, validation, notes | prepared.notes, session_cautions(key), marks), raw
 
 
 def describe_calibration(key: Key, whose: str) -> str:

@@ -31,11 +31,9 @@ def load_recipe(recipe: RecipeLike = "default") -> Recipe:
         return _checked(msgspec.to_builtins(recipe))
     if isinstance(recipe, Mapping):
         return _checked(recipe)
-    if recipe in SHIPPED:
-        return _checked(_shipped(str(recipe)))
     path = Path(recipe)
-    if not path.exists() and not path.suffix:
-        raise InputError(f"no recipe is called {str(recipe)!r}{suggestion(str(recipe), SHIPPED)}")
+    if recipe in SHIPPED or not (path.exists() or path.suffix):
+        return _checked(_shipped(str(recipe)))
     text = read_text(path, limit=_MOST_BYTES)
     try:
         loaded = _checked({"name": path.stem} | tomllib.loads(text))
@@ -62,8 +60,14 @@ def for_condition(recipe: Recipe, condition: str = "") -> Recipe:
     return _checked(_merged(plain, recipe.conditions.get(condition, {})))
 
 
+def shipped_text(name: str) -> str:
+    if name not in SHIPPED:
+        raise InputError(f"no recipe is called {name!r}{suggestion(name, SHIPPED)}")
+    return files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8")
+
+
 def _shipped(name: str) -> dict[str, Any]:
-    table = tomllib.loads(files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
+    table = tomllib.loads(shipped_text(name))
     return _merged(_shipped(table.pop("extends")), table) if "extends" in table else table
 
 

@@ -20,7 +20,7 @@ MODEL_FILE, LIST_FILE, INDEX_FILE, SHARD_FILE = "model", "watch-list", "store in
 
 # A model.
 SYSTEMS = "recipe front_ends extractors scorers cohorts known_audio mismatch side_information"
-MODEL = f"{SYSTEMS} calibration description cautions trained_on identity voiceprint_identity"
+MODEL = f"{SYSTEMS} calibration validation description cautions trained_on identity voiceprint_identity"
 FRONT_ENDS = "rate dimensions views pitch segmenter aligner"
 SEGMENTER = "detector voices credit encoder"
 SPEECH_DETECTOR = "whitening speech others"
@@ -55,6 +55,7 @@ FUSION = "midpoints gains correlations pooled by_class by_pattern"
 QMF = "bounds centres scales coefficients covariance"
 OUTLIERS = "gain shift share"
 VALIDITY_RANGE = "ranges scales mismatches risks"
+VALIDATION = "altered levels counts cllr min_cllr speakers ranges"
 ALARM_RATES = "thresholds pairs"
 
 # A watch-list.

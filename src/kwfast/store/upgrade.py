@@ -34,7 +34,7 @@ def is_version_1_cache_entry(path: Path) -> bool:
 def _from_version_1(tree: Tree, kind: str) -> Tree:
     if kind == MODEL_FILE:
         _upgrade_calibration(tree["calibration"])
-        tree |= {"side_information": {}, "cautions": {"Retrain": _VERSION_1_CAUTION}}
+        tree |= {"side_information": {}, "validation": [], "cautions": {"Retrain": _VERSION_1_CAUTION}}
         return _rename(tree | _upgraded_systems(tree["engine"]), listener="front_ends", known="known_audio")
     if kind == LIST_FILE and (enrolments := tree["enrolments"]):
         no_words = {"values": np.zeros(0, np.uint32), "offsets": np.zeros(len(tree["sources"]) + 1, np.int64)}
