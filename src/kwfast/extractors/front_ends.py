@@ -7,25 +7,22 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from kwfast.acoustic.units import word_frames
 from kwfast.augmentation.channels import Channel
 from kwfast.corpus.side import Side
 from kwfast.corpus.spans import common_spans
 from kwfast.errors import InputError
-from kwfast.extractors.spoken_words import SpokenWords, words_inside
+from kwfast.extractors.spoken_words import SpokenWords
 from kwfast.extractors.utterance import Utterance
 from kwfast.formats.text import PathLike
 from kwfast.formats.transcript import EVERYBODY
 from kwfast.frontend.features import Analysis, FrontEnd, analyse, span_mask
 from kwfast.frontend.fingerprint import FingerprintIndex
 from kwfast.frontend.frame_hashes import FrameIndex
-from kwfast.frontend.quality import words_fit
 from kwfast.frontend.signal import Signal
 from kwfast.frontend.spectrum import FRAME_RATE, WINDOW, resample
-from kwfast.frontend.speech import covered
 from kwfast.segmentation.aligner import Aligner, Alignment
 from kwfast.segmentation.segmenter import Segmenter
-from kwfast.segmentation.sound_models import Speech, as_spoken
+from kwfast.segmentation.sound_models import Speech
 from kwfast.segmentation.turns import MAIN, Turns, silenced_outside, spans_of
 from kwfast.store import schema
 from kwfast.store.cache import Cache
@@ -101,7 +98,8 @@ class FrontEnds:
 
     def utterance(self, side: Side, id: str = "", cache: Cache | None = None) -> Utterance:
         bare = self._wordless(side, id, cache)
-        return _with_words(bare, self._spoken(bare, cache if self.rate else None))
+        judged = partial(self._judged, bare, cache if self.rate else None)
+        return bare.with_words(SpokenWords.of(side, len(bare.speech), self.aligner, judged))
 
     def aligned(self, side: Side) -> SpokenWords:
         """The words of a side's text, where they were found."""
@@ -111,12 +109,13 @@ class FrontEnds:
             raise InputError('aligning takes a side with its text, as in Side("call.wav", text="my voice")')
         whole = copy(side)
         whole.talker = side.talker if side.talker and not side.found_talker else EVERYBODY  # saves looking for them
-        return self._found(self.aligner, self._wordless(whole, "", None), None)
+        return SpokenWords.of_text(side, self.aligner, partial(self._judged, self._wordless(whole, "", None), None))
 
     def text_llr(self, whole: Utterance) -> float | None:
         """That a side says its text, or else its words."""
-        has_both = self.aligner is not None and whole.side.has_text and whole.side.has_words
-        spoken = self._found(self.aligner, whole, None) if self.aligner and has_both else whole.spoken
+        spoken = whole.spoken
+        if self.aligner and whole.side.has_text and whole.side.has_words:
+            spoken = SpokenWords.of_text(whole.side, self.aligner, partial(self._judged, whole, None))
         return None if spoken is None or np.isnan(spoken.llr) else spoken.llr
 
     def turns(self, side: Side) -> Turns:
@@ -132,7 +131,7 @@ class FrontEnds:
         turns = Turns(whole.turns.labels, talker)
         if talker == (whole.turns.chosen or MAIN):
             return replace(whole, turns=turns)
-        return _with_words(self._within(whole, turns), whole.spoken)
+        return self._within(whole, turns).with_words(whole.spoken)
 
     def of_everybody(self, whole: Utterance) -> Utterance:
         """The same side with all its talkers as one, as a transcript has them. It may lack its words."""
@@ -207,42 +206,12 @@ class FrontEnds:
         mask = _mask(side, None, frames)
         return Utterance(side, id, features, np.ones(frames, bool) if mask is None else mask, None, mask=mask)
 
-    def _spoken(self, bare: Utterance, cache: Cache | None) -> SpokenWords | None:
-        """Word times come before plain text."""
-        aligner, side, frames = self.aligner, bare.side, len(bare.speech)
-        if not side.has_words:
-            return self._found(aligner, bare, cache) if aligner and side.has_text else None
-        if not (words := side.read_words(frames / FRAME_RATE + WINDOW)):
-            return None
-        if aligner is None or not aligner.checks_times:
-            return SpokenWords.checked(words, frames, None)
-        check = partial(aligner.check, text=words.text, spans=word_frames(words, frames))
-        return SpokenWords.checked(words, frames, self._alignment(aligner, bare, cache, check))
-
-    def _found(self, aligner: Aligner, bare: Utterance, cache: Cache | None) -> SpokenWords:
-        text = [part for word in bare.side.read_text() for part in as_spoken(word, aligner.sounds.inventory.lexicon)]
-        return SpokenWords.found(text, self._alignment(aligner, bare, cache, partial(aligner.align, text=text)))
-
-    def _alignment(
-        self, aligner: Aligner, bare: Utterance, cache: Cache | None, judge: Callable[[Speech], Alignment]
-    ) -> Alignment:
+    def _judged(self, bare: Utterance, cache: Cache | None, judge: Callable[[Speech], Alignment]) -> Alignment:
         def compute() -> Alignment:
-            return judge(self.of_everybody(bare).for_alignment(aligner.frontend))
+            assert self.aligner is not None
+            return judge(self.of_everybody(bare).for_alignment(self.aligner.frontend))
 
         return compute() if cache is None else cache.kept(self._alignment_key(bare.side), Alignment, compute)
-
-
-def _with_words(bare: Utterance, spoken: SpokenWords | None) -> Utterance:
-    if spoken is None:
-        return bare
-    frames, words = len(bare.speech), spoken.inside(bare.mask)
-    if bare.analysis is None:  # no VAD can be run on unknown features, so the words mark the speech
-        starts, ends = word_frames(words, frames).T if words else ([0], [frames])
-        speech = bare.speech & covered(np.asarray(starts), np.asarray(ends), frames)
-        return replace(bare, speech=speech, words=words, spoken=spoken, _results={})
-    given = spoken.timed and words_inside(spoken.timed, bare.mask)
-    misfit = given is not None and not words_fit(word_frames(given, frames), bare.speech)
-    return replace(bare, words=None if misfit else words, words_misfit=misfit, spoken=spoken)
 
 
 def _kept_spans(side: Side, turns: Turns | None) -> np.ndarray | None:

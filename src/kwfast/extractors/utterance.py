@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from kwfast.acoustic.units import word_frames
 from kwfast.corpus.side import Side
 from kwfast.corpus.words import Words
 from kwfast.extractors.spoken_words import SpokenWords, words_inside
@@ -15,7 +16,9 @@ from kwfast.frontend.features import Analysis, FrontEnd
 from kwfast.frontend.fingerprint import within_speech
 from kwfast.frontend.frame_hashes import frame_hashes
 from kwfast.frontend.normalise import normalise
+from kwfast.frontend.quality import words_fit
 from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.frontend.speech import covered
 from kwfast.segmentation.sound_models import Speech
 from kwfast.segmentation.turns import Turns
 
@@ -82,6 +85,18 @@ class Utterance:
         else:
             samples, rate = self.samples()
         return samples[: int(seconds * rate)], rate
+
+    def with_words(self, spoken: SpokenWords | None) -> Self:
+        if spoken is None:
+            return self
+        frames, words = len(self.speech), spoken.inside(self.mask)
+        if self.analysis is None:  # no VAD can be run on unknown features, so the words mark the speech
+            starts, ends = word_frames(words, frames).T if words else np.array([[0], [frames]])
+            speech = self.speech & covered(starts, ends, frames)
+            return replace(self, speech=speech, words=words, spoken=spoken, _results={})
+        given = spoken.timed and words_inside(spoken.timed, self.mask)
+        misfit = given is not None and not words_fit(word_frames(given, frames), self.speech)
+        return replace(self, words=None if misfit else words, words_misfit=misfit, spoken=spoken)
 
     def warped(self, warp: float) -> Self:
         """The same words from a shorter or longer vocal tract (VTLP): a made-up speaker for the background."""
