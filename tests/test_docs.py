@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,8 @@ def test_a_pages_links_and_examples_work(page):
     text, names = page.read_text(encoding="utf-8"), {"kwfast": kwfast}
     for target in re.findall(r"\]\(([^)#]+)[^)]*\)", text):
         assert (page.parent / target).exists(), target
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+    for language, indented in re.findall(r"```(\w+)\n(.*?) *```", text, re.DOTALL):
+        code = textwrap.dedent(indented)
         if language != "toml" and "pretrained" in code and not os.environ.get("KWFAST_ENCODER"):
             continue  # it would download the encoder
         if language == "python":

@@ -10,7 +10,15 @@ class KwfastError(Exception):
 
 
 class InputError(KwfastError, ValueError):
-    """A file, array or setting that cannot be used. The message starts with the file and line, where known."""
+    """A file, array or setting that cannot be used. The message starts with the file and line, where known.
+
+    Parameters
+    ----------
+    message : str
+        What is wrong.
+    path, line : optional
+        Where.
+    """
 
     def __init__(self, message: str, path: str | PathLike[str] | None = None, line: int | None = None) -> None:
         place = "" if path is None else f"{path}: " if line is None else f"{path}:{line}: "

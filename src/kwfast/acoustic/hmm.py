@@ -16,20 +16,23 @@ class HMM:
     """A left-to-right HMM without skips, whose S states are mixtures of M diagonal Gaussians in D dimensions.
 
     A GMM is the case of one state. A path starts in the first state and leaves from the last, paying
-    `1 - self_loops[-1]` as in HTK. Methods take `frames` of shape (sum(lengths), D); without `lengths` they are one
-    sequence. A sequence with fewer frames than states keeps its place, with a likelihood of -inf, states of -1 and
-    no statistics. Results are the same to the bit for any `n_threads`.
+    `1 - self_loops[-1]` as in HTK. A sequence with fewer frames than states keeps its place, with a likelihood of
+    -inf, states of -1 and no statistics. Results are the same to the bit for any `n_threads`.
 
-    Args:
-        weights: (S, M), each row summing to 1.
-        means: (S, M, D).
-        variances: (S, M, D), positive.
-        self_loops: (S,) probabilities of staying, in [0, 1).
+    Parameters
+    ----------
+    weights : array of (S, M)
+        Each row sums to 1.
+    means, variances : arrays of (S, M, D)
+        The variances are positive.
+    self_loops : array of (S,)
+        The probability of staying in each state, in [0, 1).
 
-    Example:
-        >>> hmm = HMM([[1.0], [1.0]], [[[0.0]], [[5.0]]], [[[1.0]], [[1.0]]], [0.5, 0.5])
-        >>> hmm.viterbi([[0.1], [-0.2], [4.9]])[1].tolist()
-        [0, 0, 1]
+    Examples
+    --------
+    >>> hmm = HMM([[1.0], [1.0]], [[[0.0]], [[5.0]]], [[[1.0]], [[1.0]]], [0.5, 0.5])
+    >>> hmm.viterbi([[0.1], [-0.2], [4.9]])[1].tolist()
+    [0, 0, 1]
     """
 
     def __init__(self, weights: ArrayLike, means: ArrayLike, variances: ArrayLike, self_loops: ArrayLike) -> None:
@@ -46,7 +49,26 @@ class HMM:
         iterations: int = 10,
         n_threads: int | None = None,
     ) -> Self:
-        """Trains from a flat start, splitting Gaussians, and ends with `iterations` rounds of Baum-Welch."""
+        """Train from a flat start, splitting Gaussians as it goes.
+
+        Parameters
+        ----------
+        frames : array of (sum(lengths), D)
+            The sequences, laid end to end.
+        lengths : array of int, optional
+            The frames of each sequence. By default all are one.
+        states, gaussians : int
+            S, and M in each state.
+        iterations : int
+            The rounds of Baum-Welch at the end.
+        n_threads : int, optional
+            By default OMP_NUM_THREADS, or else every core.
+
+        Returns
+        -------
+        HMM
+            The trained model.
+        """
         frames, tokens = _sequences(frames, lengths, max(states, 0))
         return cls._of(train_pool(frames, tokens, states, gaussians, iterations=iterations, n_threads=n_threads))
 
@@ -56,18 +78,22 @@ class HMM:
 
     @property
     def weights(self) -> NDArray[np.float32]:
+        """The mixture weights, (S, M)."""
         return self._pool.weights
 
     @property
     def means(self) -> NDArray[np.float32]:
+        """The means, (S, M, D)."""
         return self._pool.means
 
     @property
     def variances(self) -> NDArray[np.float32]:
+        """The variances, (S, M, D)."""
         return self._pool.variances
 
     @property
     def self_loops(self) -> NDArray[np.float32]:
+        """The probability of staying in each state, (S,)."""
         return self._pool.self_loops
 
     def __repr__(self) -> str:
@@ -76,13 +102,37 @@ class HMM:
     def log_likelihood(
         self, frames: ArrayLike, lengths: ArrayLike | None = None, *, n_threads: int | None = None
     ) -> NDArray[np.float64]:
-        """Each sequence's log-likelihood, over all paths."""
+        """Run the forward algorithm.
+
+        Parameters
+        ----------
+        frames, lengths, n_threads
+            As for `fit`.
+
+        Returns
+        -------
+        array
+            Each sequence's log-likelihood, over all paths.
+        """
         return self._pool.log_likelihood(*_sequences(frames, lengths, len(self.means)), n_threads=n_threads)
 
     def viterbi(
         self, frames: ArrayLike, lengths: ArrayLike | None = None, *, n_threads: int | None = None
     ) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
-        """The log-likelihood of each sequence's best path, and the state of each frame."""
+        """Find each sequence's best path.
+
+        Parameters
+        ----------
+        frames, lengths, n_threads
+            As for `fit`.
+
+        Returns
+        -------
+        scores : array
+            Each path's log-likelihood.
+        states : array of int
+            The state of each frame.
+        """
         return self._pool.viterbi(*_sequences(frames, lengths, len(self.means)), n_threads=n_threads)
 
     def statistics(
@@ -94,14 +144,42 @@ class HMM:
         second_order: bool = False,
         n_threads: int | None = None,
     ) -> Statistics:
-        """`.occupancy` (S, M) and `.first_order` (S, M, D), not centred, summed over all the sequences."""
+        """Sum what adaptation and training need, over all the sequences.
+
+        Parameters
+        ----------
+        frames, lengths, n_threads
+            As for `fit`.
+        alignment : "baum-welch" or "viterbi"
+            Whether a frame is shared among states, or given to the one on the best path.
+        second_order : bool
+            Also sum the squares.
+
+        Returns
+        -------
+        Statistics
+            `occupancy` (S, M) and `first_order` (S, M, D), not centred.
+        """
         frames, tokens = _sequences(frames, lengths, len(self.means))
         return self._pool.statistics(
             frames, tokens, alignment=alignment, second_order=second_order, n_threads=n_threads
         )
 
     def adapt(self, statistics: Statistics, tau: float = 16.0) -> Self:
-        """A new HMM with means (first_order + tau * means) / (occupancy + tau): MAP adaptation."""
+        """Adapt the means by MAP.
+
+        Parameters
+        ----------
+        statistics : Statistics
+            From `statistics`.
+        tau : float
+            How many frames the present means count as.
+
+        Returns
+        -------
+        HMM
+            A new one, with means of (first_order + tau * means) / (occupancy + tau).
+        """
         return self._of(self._pool.adapt(statistics, tau))
 
 

@@ -44,18 +44,27 @@ def case_report(
 
     Parameters
     ----------
-    path : the HTML file to write, for its owner alone. Only an earlier case report is replaced.
-    model : best calibrated on recordings like the case's, by `calibrate`.
-    known : one or more sides of the known speaker.
-    questioned : the side whose speaker is in question.
-    population : who the model's reference speakers stand for, in your words, as the second proposition will have it.
-    audio : whether the page holds the recordings, so that a click plays a stretch.
-    speaker : the known speaker, if they are enrolled already. `known` is then only shown, and may be empty.
-    command : the command line to print as what repeats the comparison.
+    path : path
+        The HTML file to write, for its owner alone. Only an earlier case report is replaced.
+    model : Model
+        Best calibrated on recordings like the case's, by `calibrate`.
+    known : Side or list of Side
+        Of the known speaker.
+    questioned : Side
+        The one whose speaker is in question.
+    population : str
+        Who the model's reference speakers stand for, in your words, as the second proposition will have it.
+    audio : bool
+        Whether the page holds the recordings, so that a click plays a stretch.
+    speaker : Speaker, optional
+        The known speaker, if they are enrolled already. `known` is then only shown, and may be empty.
+    command : str
+        The command line to print as what repeats the comparison.
 
     Returns
     -------
-    The result that the page reports.
+    Result
+        What the page reports.
     """
     path, sides = Path(path), distinct(known) if known or speaker is None else []
     (ledger := Ledger(path.parent, "a case report")).check(path)

@@ -18,22 +18,32 @@ class Result:
 
     Attributes
     ----------
-    llr : that ratio's natural logarithm. 0 is no evidence either way.
-    interval : a 95% confidence interval for it, which allows for the sample of speakers that calibrated the model.
-    warnings : what was left out, why there is no evidence, and what the model cannot vouch for.
-    scores : each system's own score, None where it had no evidence.
-    reason : a code, such as "no_speech", where kwfast has no evidence to give. Otherwise None.
-    qualifier : "at least" or "at most" where the llr is as far from 0 as the calibration can support. Otherwise None.
-    talker : where the test recording has several, the one whom the llr is about, with their turns. Otherwise None.
-    text_llr : the natural logarithm of how much likelier the test recording is if it says its `text`, or else its
-        `words`, than if it says other words. None if it has neither, or the model has no aligner.
+    llr : float
+        That ratio's natural logarithm. 0 is no evidence either way.
+    interval : (float, float)
+        A 95% confidence interval for it, which allows for the sample of speakers that calibrated the model.
+    warnings : list of str
+        What was left out, why there is no evidence, and what the model cannot vouch for.
+    scores : dict
+        Each system's own score, None where it had no evidence.
+    enrolled_seconds, test_seconds : float
+        The speech on each side of the comparison.
+    reason : str or None
+        A code, such as "no_speech", where kwfast has no evidence to give.
+    qualifier : "at least", "at most" or None
+        Set where the llr is as far from 0 as the calibration can support.
+    talker : Talker or None
+        Where the test recording has several, the one whom the llr is about.
+    text_llr : float or None
+        The natural logarithm of how much likelier the test recording is if it says its `text`, or else its `words`,
+        than if it says other words. None if it has neither, or the model has no aligner.
     """
 
     llr: float
     interval: tuple[float, float]
     warnings: list[str]
     scores: dict[str, float | None]
-    enrolled_seconds: float  # of speech
+    enrolled_seconds: float
     test_seconds: float
     reason: Reason | None
     qualifier: Literal["at least", "at most"] | None
@@ -105,8 +115,18 @@ class Result:
         }
 
     def accepts(self, p_target: float, *, c_miss: float = 1.0, c_fa: float = 1.0) -> bool:
-        """Whether "same speaker" is the cheaper decision, given its prior probability and the costs of errors.
+        """Decide, at the least expected cost.
 
-        Without evidence it never is.
+        Parameters
+        ----------
+        p_target : float
+            The prior probability of the same speaker.
+        c_miss, c_fa : float
+            The costs of rejecting the right speaker, and of accepting a wrong one.
+
+        Returns
+        -------
+        bool
+            Whether "same speaker" is the cheaper decision. Without evidence it never is.
         """
         return self.llr > Costs(p_target, c_miss, c_fa).threshold and self.usable

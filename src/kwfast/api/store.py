@@ -18,6 +18,13 @@ _BLOCK = 256  # sides
 class Store:
     """The statistics of a run's sides, read a block at a time.
 
+    Parameters
+    ----------
+    folder : path
+        The `store` in a run's folder.
+
+    Examples
+    --------
     >>> with Store("out/store") as store:
     ...     vectors = store.supervectors("hmm_supervector", store.sides[:100])
     """
@@ -35,20 +42,34 @@ class Store:
 
     @property
     def model_identity(self) -> str:
+        """The `identity` of the model that the statistics belong to."""
         return self._index.model
 
     @property
     def sides(self) -> list[str]:
+        """The ids of the stored sides."""
         return [id for id, side in self._index.sides.items() if side.key]
 
     @property
     def systems(self) -> list[str]:
+        """The names that `supervectors` takes."""
         return list(self._index.systems)
 
     def supervectors(self, system: str, sides: Sequence[str] | None = None) -> np.ndarray:
-        """(sides, D) float32: the MAP-adapted means, joined over the system's units and views, before any scaling.
+        """Work out a system's vectors, before any scaling.
 
-        N-gram units give their counts, and external ones their vectors.
+        Parameters
+        ----------
+        system : str
+            One of `systems`.
+        sides : list of str, optional
+            By default all.
+
+        Returns
+        -------
+        float32 array of (sides, D)
+            The MAP-adapted means, joined over the system's units and views. N-gram units give their counts, and
+            external ones their vectors.
         """
         sides = self.sides if sides is None else [sides] if isinstance(sides, str) else list(sides)
         vectors = np.empty((len(sides), self._vectors(system, self.sides[:1]).shape[1]), np.float32)
@@ -57,7 +78,20 @@ class Store:
         return vectors
 
     def rows(self, units: str, sides: Sequence[str]) -> Rows:
-        """What was measured of these sides for one set of units, such as `occupancy_0` and `first_order_0`."""
+        """Read what was measured of some sides, as it is stored.
+
+        Parameters
+        ----------
+        units : str
+            The name of a set of units in the recipe.
+        sides : list of str
+            Their ids.
+
+        Returns
+        -------
+        dict of arrays
+            Fields such as `occupancy_0` and `first_order_0`, with a row for each side.
+        """
         if units not in self._index.units:
             raise InputError(f"holds no units {units!r}{suggestion(units, self._index.units)}", self.folder)
         if units not in self._tables:

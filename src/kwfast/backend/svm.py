@@ -20,12 +20,21 @@ _DOUBLE_PRECISION_UP_TO = 1e10  # multiplications for the Gram matrix
 
 
 class ImpostorSVM:
-    """Trains an SVM with hinge loss and a free bias for each target, against a `background` (N, D) that all share.
+    """Trains an SVM with hinge loss and a free bias for each target, against impostors that all targets share.
 
-    An impostor's error costs `C`, and a positive's `C * cost_factor`. `kernel` is "linear", "poly" or "rbf", with
-    `degree`, `gamma` and `coef0` as in scikit-learn, except that gamma defaults to the "scale" of the background
-    alone. A large float32 background is multiplied in float32, and anything else in float64.
+    Parameters
+    ----------
+    background : array of (N, D)
+        The impostors. A large float32 array is multiplied in float32, and anything else in float64.
+    C, cost_factor : float
+        An impostor's error costs `C`, and a positive's `C * cost_factor`.
+    kernel : "linear", "poly" or "rbf"
+        As in scikit-learn.
+    degree, gamma, coef0
+        As in scikit-learn, except that gamma defaults to the "scale" of the background alone.
 
+    Examples
+    --------
     >>> svm = ImpostorSVM([[0.0, 1.0], [0.0, -1.0]])
     >>> svm.train([[[2.0, 0.0]]]).score([[2.0, 0.0], [0.0, 5.0]]).round(3).tolist()
     [[1.0, -1.0]]
@@ -63,7 +72,20 @@ class ImpostorSVM:
         self._back_end = BackEnd(rule, no_nap, everyone, np.ones(len(vectors), mean.dtype), gram(self._impostors))
 
     def train(self, targets: Iterable[ArrayLike], *, n_threads: int | None = None) -> "TrainedTargets":
-        """One SVM for each target, given as its positive vectors (n, D)."""
+        """Train one SVM for each target.
+
+        Parameters
+        ----------
+        targets : iterable of arrays of (n, D)
+            Each target's positive vectors.
+        n_threads : int, optional
+            By default OMP_NUM_THREADS, or else every core.
+
+        Returns
+        -------
+        TrainedTargets
+            Its `score(tests)` gives decision values of (targets, tests).
+        """
         given = [self._centred(vectors, f"the vectors of target {number}") for number, vectors in enumerate(targets)]
         if 0 in (sizes := list(map(len, given))):
             raise InputError(f"target {sizes.index(0)} has no vectors")

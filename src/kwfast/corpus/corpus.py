@@ -14,7 +14,21 @@ USES = ("models", "impostors", "nap", "cohort")
 
 @dataclass(frozen=True)
 class Entry:
-    """A side in a corpus. `speaker` is empty where unknown; `use` says what a background side may serve."""
+    """A side in a corpus.
+
+    Parameters
+    ----------
+    id : str
+        Its name in trial lists and results.
+    side : Side
+        The recording.
+    speaker : str
+        Empty where unknown.
+    set : "background", "dev" or "eval"
+        Whether it is for training, for calibration or for reporting.
+    use : set of str
+        What a background side may serve: "models", "impostors", "nap" and "cohort". By default all.
+    """
 
     id: str
     side: Side
@@ -34,7 +48,15 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Protocol:
-    """The sides that each model is enrolled on, and trials: `model`, `side` and `is_target`, null where blind."""
+    """The speakers to enrol, and the trials to score.
+
+    Parameters
+    ----------
+    enrolments : dict
+        The ids of the sides that each model is enrolled on.
+    trials : polars.DataFrame
+        The columns `model`, `side` and `is_target`, which is null where the answer is unknown.
+    """
 
     enrolments: dict[str, tuple[str, ...]]
     trials: pl.DataFrame
@@ -45,7 +67,18 @@ class Protocol:
         return pl.DataFrame(pairs, {"model": pl.String, "side": pl.String}, orient="row")
 
     def without(self, side_ids: Iterable[str]) -> "Protocol":
-        """Without these sides, their trials, and the models that are left with no side."""
+        """Leave out some sides, their trials, and the models that then have no side.
+
+        Parameters
+        ----------
+        side_ids : iterable of str
+            The sides to leave out.
+
+        Returns
+        -------
+        Protocol
+            A new one.
+        """
         gone = set(side_ids)
         left = {model: tuple(side for side in sides if side not in gone) for model, sides in self.enrolments.items()}
         emptied = [model for model, sides in left.items() if not sides]
@@ -54,8 +87,19 @@ class Protocol:
 
 
 class Corpus:
-    """Entries by id, a lexicon (word to phones) and `conditions[name][set]`, each a `Protocol`.
+    """Recordings with their speakers, and the trials to score.
 
+    Parameters
+    ----------
+    entries : iterable of Entry
+        The sides.
+    lexicon : dict, optional
+        The phones of each word.
+    conditions : dict, optional
+        `conditions[name][set]` is a `Protocol`.
+
+    Examples
+    --------
     >>> corpus = Corpus([Entry("a1", Side("a1.wav", words="a1.ctm"), speaker="alice")])
     """
 
@@ -77,11 +121,33 @@ class Corpus:
         return f"Corpus({len(self.entries)} sides, conditions {list(self.conditions)})"
 
     def select(self, set: str | None = None, use: str | None = None) -> list[Entry]:
-        """The entries of one set, or that allow one use, in their order."""
+        """Choose entries.
+
+        Parameters
+        ----------
+        set, use : str, optional
+            The set that they are in, and a use that they allow.
+
+        Returns
+        -------
+        list of Entry
+            In the corpus's order.
+        """
         return [each for each in self.entries.values() if set in (None, each.set) and (use is None or use in each.use)]
 
     def without(self, side_ids: Iterable[str]) -> "Corpus":
-        """Without these sides, their trials, and the models that are left with no side."""
+        """Leave out some sides, their trials, and the models that then have no side.
+
+        Parameters
+        ----------
+        side_ids : iterable of str
+            The sides to leave out.
+
+        Returns
+        -------
+        Corpus
+            A new one.
+        """
         gone = frozenset(side_ids)
         conditions = {
             name: {set_name: protocol.without(gone) for set_name, protocol in protocols.items()}

@@ -33,24 +33,37 @@ _LONG_WORD = 2.0  # seconds
 class Side:
     """A recording, or one channel or excerpt of it, with its words. Nothing is read until it is needed.
 
+    `audio`, `words` and `features` may also be functions without arguments that give such a value, or `(samples,
+    rate)`. If the function has a `digest` attribute, it is not called just to identify its content.
+
     Parameters
     ----------
-    audio : a path, an open file, a file's bytes, or an array of (samples,), (1, samples) or (samples, channels) with
-        its `rate`.
-    channel : A or B, or a number from 1. A recording whose channels differ needs it.
-    words : a CTM, TextGrid, MLF or RTTM file, a recogniser's JSON, or a list of `(word, start, end)`.
-    text : what is said, without times: a string, or a .txt, .lab, .srt or .vtt file.
-    segments : the `(start, end)` stretches to keep, or an RTTM file with the `talker`'s turns.
-    features : an HTK or .npy file, or a (frames, dimensions) array, at 100 frames a second.
-    lattice : an HTK SLF phone lattice of this side alone.
-    talker : a name in the RTTM file or in a diarised transcript; otherwise a number from `Model.talkers`, or "all" if
-        all speech is one person's.
-    start, end : the excerpt to use. These times, and those of words and segments, are seconds into the recording.
-    information : `gender`, `channel_type` (tel or mic), `language`, `session` and the like.
+    audio : path, open file, bytes or array
+        An array is (samples,), (1, samples) or (samples, channels).
+    rate : int
+        An array's sample rate.
+    channel : "A", "B" or int
+        Numbers start at 1. A recording whose channels differ needs it.
+    words : path or list
+        A CTM, TextGrid, MLF or RTTM file, a recogniser's JSON, or a list of `(word, start, end)`.
+    text : str or path
+        What is said, without times: a string, or a .txt, .lab, .srt or .vtt file.
+    segments : list or path
+        The `(start, end)` stretches to keep, or an RTTM file with the `talker`'s turns.
+    features : path or array
+        An HTK or .npy file, or (frames, dimensions), at 100 frames a second.
+    lattice : path
+        An HTK SLF phone lattice of this side alone.
+    talker : str or int
+        A name in the RTTM file or in a diarised transcript; otherwise a number from `Model.talkers`, or "all" if all
+        speech is one person's.
+    start, end : float
+        The excerpt to use. These times, and those of words and segments, are seconds into the recording.
+    **information
+        `gender`, `channel_type` (tel or mic), `language`, `session` and the like.
 
-    `audio`, `words` and `features` may also be functions without arguments that give one of the above, or
-    `(samples, rate)`. If such a function has a `digest` attribute, it is not called just to identify its content.
-
+    Examples
+    --------
     >>> side = Side("call.sph", channel="B", words="call.ctm", gender="f")
     """
 
@@ -100,35 +113,43 @@ class Side:
 
     @property
     def lattice_path(self) -> Path | None:
+        """The file of the phone lattice, if there is one."""
         return self._inputs.get("lattice")
 
     @property
     def name(self) -> str:
+        """What messages call the side."""
         channel = "" if self.channel is None else f" (channel {self.channel + 1})"
         return f"{self.path or ('the given audio' if self.has_audio else 'the given features')}{channel}"
 
     @property
     def has_audio(self) -> bool:
+        """Whether `audio` was given."""
         return "audio" in self._inputs
 
     @property
     def has_features(self) -> bool:
+        """Whether `features` were given."""
         return "features" in self._inputs
 
     @property
     def has_words(self) -> bool:
+        """Whether timed `words` were given."""
         return "words" in self._inputs
 
     @property
     def has_text(self) -> bool:
+        """Whether plain `text` was given."""
         return "text" in self._inputs
 
     @property
     def has_transcript(self) -> bool:
+        """Whether either `words` or `text` was given."""
         return self.has_words or self.has_text
 
     @property
     def has_lattice(self) -> bool:
+        """Whether a `lattice` was given."""
         return "lattice" in self._inputs
 
     @property
@@ -167,10 +188,22 @@ class Side:
         return finite_features(self.open_features(), self.name)
 
     def read_lattice(self) -> Lattice | None:
+        """The phone lattice, if there is one."""
         return read_slf(self._input("lattice")) if self.has_lattice else None
 
     def read_words(self, duration: float) -> Words | None:
-        """The words of a side of `duration` seconds. A slight overrun is clipped, and an impossible word is skipped."""
+        """Read the timed words. A slight overrun is clipped, and an impossible word is skipped.
+
+        Parameters
+        ----------
+        duration : float
+            The side's seconds.
+
+        Returns
+        -------
+        Words or None
+            With times from the side's start. None if it has no `words`.
+        """
         if (transcript := self.transcript()) is None:
             return None
         duration = min(duration, (self.end or math.inf) - self.start)
@@ -235,9 +268,22 @@ class Side:
         return checked_spans(segments)
 
     def has_other_channels(self) -> bool:
+        """Whether the recording holds more than this channel."""
         return self._audio().has_several_channels() if self.has_audio else self.channel is not None
 
     def with_words(self, words: Transcript) -> "Side":
+        """Give the side a transcript.
+
+        Parameters
+        ----------
+        words : Transcript
+            It replaces any other.
+
+        Returns
+        -------
+        Side
+            A copy.
+        """
         side = object.__new__(Side)
         vars(side).update(vars(self), _inputs={**self._inputs, "words": words})
         return side
@@ -287,6 +333,18 @@ class Side:
 
     @classmethod
     def from_source(cls, source: Mapping[str, Any]) -> "Side":
+        """Make a side again from its description.
+
+        Parameters
+        ----------
+        source : dict
+            From `source`.
+
+        Returns
+        -------
+        Side
+            It reads the same files.
+        """
         options = {name: value for name, value in source.items() if name != "information"}
         if "words" in options or "segments" in options or "talker" not in options:
             side = cls(**options)

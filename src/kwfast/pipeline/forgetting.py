@@ -43,9 +43,20 @@ class Forgotten:
 def forget(speaker: str, paths: PathLike | Iterable[PathLike]) -> Forgotten:
     """Remove a speaker from watch-lists, and from the stores, caches and score tables in the folders of runs.
 
-    `speaker` is their name in a list, or their id in the corpus. A folder's own lists and models are included; other
-    models among `paths` are only checked. The user's own files are never touched. If anything is left undone, all the
-    rest is done first, and then an error names it.
+    The user's own files are never touched. If anything is left undone, all the rest is done first, and then an error
+    names it.
+
+    Parameters
+    ----------
+    speaker : str
+        Their name in a list, or their id in the corpus.
+    paths : path or list of paths
+        Lists, folders and models. A folder's own lists and models are included; models are only checked.
+
+    Returns
+    -------
+    Forgotten
+        Where they were removed, and the models to `retrain`, which were trained on them.
     """
     given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folders = [path.parent if (path / INDEX).exists() else path for path in given if path.is_dir()]

@@ -42,11 +42,26 @@ from kwfast.store.schema import MODEL_FILE
 
 
 def calibrate(model: Model, corpus: CorpusLike, out: PathLike, **options: Unpack[JobOptions]) -> Model:
-    """A model with the cohort and calibration of a reference population: every side of a corpus that has a speaker.
+    """Fit a model's cohort and calibration to a reference population.
 
-    The folder `out` gets the new model.h5, with scores/, metrics.json and report.html. Those validate it, on the
-    corpus's own trials if it has any: a trial's speakers are left out of its cohort and of its calibration. Speakers
-    enrolled with the old model work with the new one, unless the recipe uses Z- or S-norm.
+    Speakers enrolled with the old model work with the new one, unless the recipe uses Z- or S-norm.
+
+    Parameters
+    ----------
+    model : Model
+        It is left as it is.
+    corpus : path or Corpus
+        The population: every side that has a speaker.
+    out : path
+        The folder for the new model.h5, and for scores/, metrics.json and report.html. Those validate it, on the
+        corpus's own trials if it has any: a trial's speakers are left out of its cohort and of its calibration.
+    **options
+        `n_threads`, `executor`, `skip_bad` and `progress`, as for `train`.
+
+    Returns
+    -------
+    Model
+        The recalibrated one.
     """
     if (index := (folder := WorkFolder(Path(out))).index()) and index.tables:
         raise InputError("holds a run's results; choose another folder", out)

@@ -38,9 +38,19 @@ def run(
     parts: Parts | None = None,
     **options: Unpack[JobOptions],
 ) -> dict[str, Any]:
-    """Train as `train` does and score every condition. Returns what it writes to metrics.json.
+    """Train as `train` does, and score every condition. Running again redoes only what has changed.
 
-    The folder `out` also gets model.h5, store/, scores/ and report.html. Running again redoes only what has changed.
+    Parameters
+    ----------
+    corpus, recipe, parts, **options
+        As for `train`.
+    out : path
+        The folder for model.h5, store/, scores/, metrics.json and report.html.
+
+    Returns
+    -------
+    dict
+        What is written to metrics.json.
     """
     loaded = load_recipe(recipe)
     recipes = {name: for_condition(loaded, name) for name in ("", *loaded.conditions)}
@@ -78,7 +88,24 @@ def run(
 
 
 def score(model: Model, corpus: CorpusLike, out: PathLike, **options: Unpack[JobOptions]) -> dict[str, Any]:
-    """Score every condition of a corpus with a trained model, and write what `run` writes but for the model."""
+    """Score every condition of a corpus with a trained model.
+
+    Parameters
+    ----------
+    model : Model
+        From `train`, `load` or `pretrained`.
+    corpus : path or Corpus
+        It must have trials.
+    out : path
+        The folder for what `run` writes, but for the model.
+    **options
+        `n_threads`, `executor`, `skip_bad` and `progress`, as for `train`.
+
+    Returns
+    -------
+    dict
+        What is written to metrics.json.
+    """
     with start_job(corpus, out, **options) as job:
         if not (wanted := [(name, set_name) for name, sets in job.corpus.conditions.items() for set_name in sets]):
             raise InputError("the corpus has no trials: they go in conditions/NAME/SET.trials.tsv")

@@ -62,14 +62,23 @@ def train(
 
     Parameters
     ----------
-    corpus : a corpus folder or a `Corpus`.
-    recipe : the name of a shipped recipe, a TOML file, or the same as a dict.
-    parts : for each of the recipe's external units, a function from a `Side` to a vector, or an .npz file.
-    work : a folder that keeps finished work, for a later call to resume from. By default it is a temporary one.
-    n_threads : by default OMP_NUM_THREADS, or else every core.
-    executor : any `concurrent.futures` executor, to extract statistics and train SVMs on. Its workers must see `work`.
-    skip_bad : leave out the sides that cannot be read, in place of stopping.
-    progress : show progress on standard error.
+    corpus : path or Corpus
+        A corpus folder, or the same in memory.
+    recipe : str, path or dict
+        The name of a shipped recipe, a TOML file, or the same as a dict.
+    parts : dict, optional
+        For each of the recipe's external units, a function from a `Side` to a vector, or an .npz file.
+    work : path, optional
+        A folder that keeps finished work, for a later call to resume from. By default it is a temporary one.
+    **options
+        `n_threads` is by default OMP_NUM_THREADS, or else every core. `executor` is any `concurrent.futures` executor,
+        to extract statistics and train SVMs on; its workers must see `work`. `skip_bad` leaves out the sides that
+        cannot be read, in place of stopping. `progress` shows progress on standard error.
+
+    Returns
+    -------
+    Model
+        Ready to enrol and verify.
     """
     loaded = for_condition(load_recipe(recipe))
     with start_job(corpus, work, **options) as job:

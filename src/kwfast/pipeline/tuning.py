@@ -46,9 +46,21 @@ def tune(
     work: PathLike | None = None,
     **options: Unpack[JobOptions],
 ) -> Tuning:
-    """Search one setting at a time for each system's lowest minCllr on the calibration trials, and write the recipe.
+    """Search one setting at a time for each system's lowest minCllr on the calibration trials.
 
-    Give a run's folder as `work` to use the statistics that it stored. Other arguments are those of `train`.
+    Parameters
+    ----------
+    corpus, recipe, parts, **options
+        As for `train`.
+    out : path
+        The .toml file for the tuned recipe.
+    work : path, optional
+        A run's folder, to use the statistics that it stored.
+
+    Returns
+    -------
+    Tuning
+        The `recipe`, and the minCllr of each system `before` and `after`.
     """
     if Path(out).suffix.lower() != ".toml":
         raise InputError("a recipe's name must end in .toml", out)

@@ -19,18 +19,36 @@ _LISTED_TURNS = 4
 
 
 class Turn(NamedTuple):
-    """A stretch in which one person speaks. Times are seconds into the recording."""
+    """A stretch in which one person speaks.
 
-    talker: str  # "1" for the one who speaks most, then "2"; `Side(talker=...)` takes it
+    Attributes
+    ----------
+    talker : str
+        "1" for the one who speaks most, then "2". `Side(talker=...)` takes it.
+    start, end : float
+        Seconds into the recording.
+    """
+
+    talker: str
     start: float
     end: float
 
 
 class Talker(NamedTuple):
-    """One of the people in a recording. Times are seconds into it."""
+    """One of the people in a recording.
 
-    name: str  # as in `Turn`
-    seconds: float  # of their turns
+    Attributes
+    ----------
+    name : str
+        As `Turn.talker`.
+    seconds : float
+        The length of their turns together.
+    turns : list of (start, end)
+        In seconds into the recording.
+    """
+
+    name: str
+    seconds: float
     turns: list[tuple[float, float]]
 
     def __str__(self) -> str:
