@@ -68,9 +68,8 @@ def read_record(path: PathLike, kind: str, record_type: type[Record]) -> Record:
 
     def load_array(node: dict[str, Any]) -> np.ndarray:
         if fields := node.get("packed"):
-            return Packed(
-                *map(load_array, (fields["codes"], fields["steps"])), fields["most"], fields["width"]
-            ).unpacked()
+            codes, steps = load_array(fields["codes"]), load_array(fields["steps"])
+            return Packed(codes, steps, fields["most"], fields["width"]).unpacked()
         if "halved" in node:
             return load_array(node["halved"]).astype(np.float32)
         return array_named(node["dataset"], node["checksum"], node["text"])
