@@ -178,7 +178,9 @@ def test_gmm_statistics(race, shape):
     }
     assert_same_sums(contenders["kwfast"](), contenders[NUMPY]())
     stage, flops = f"GMM statistics, {named(shape)}", scoring_flops(pool, len(frames))
-    race(stage, contenders, work=len(frames), unit="frames", flops=flops, targets={NUMPY: 2, "scikit-learn": 2})
+    best = race(stage, contenders, work=len(frames), unit="frames", flops=flops, targets={NUMPY: 2, "scikit-learn": 2})
+    if shape[0] >= 128 and best[NUMPY] < 3 * best["kwfast"]:
+        pytest.xfail("short of 3 times NumPy: in float32, the multiply-adds alone take about all the time that allows")
 
 
 @pytest.mark.parametrize("shape", [(120, 4, 40), (120, 16, 40), (999, 8, 40)], ids=named)

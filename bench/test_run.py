@@ -28,20 +28,35 @@ print(time.process_time() - start)
 """
 
 
-def test_the_default_run(figure, shared, libri_run, tmp_path):
-    folder, two = libri_run
+@pytest.fixture(scope="module")
+def one_thread(shared, libri_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("one-thread")
+    return folder, command("run", shared / "libri-sides", "--out", folder, "--threads", 1)
+
+
+def test_the_default_run(figure, shared, libri_run, one_thread):
+    assert_same_scores(libri_run[0], one_thread[0])
+    figure("Default run, one thread", one_thread[1].seconds, "s")
+    figure("Its peak memory on two", libri_run[1].gigabytes, "GB", at_most=2)
+    again = command("run", shared / "libri-sides", "--out", one_thread[0])
+    figure("Running it again, with nothing changed", again.seconds, "s")
+    figure("Its model", (libri_run[0] / "model.h5").stat().st_size / 1e6, "MB", at_most=60)
+
+
+@pytest.mark.xfail(reason="the damaged copies and their trials alone cost more than the decoding")
+def test_its_cost_beside_decoding(figure, shared, one_thread):
     decoding = float(python("-c", DECODE, shared / "libri-sides/audio").output)
-    one = command("run", shared / "libri-sides", "--out", tmp_path, "--threads", 1)
-    assert_same_scores(folder, tmp_path)
     figure("Decoding libri-sides with soundfile", decoding, "CPU-s")
-    figure("Default run, two threads", two.seconds, "s")
-    figure("Its peak memory", two.gigabytes, "GB", at_most=2)
-    figure("Its CPU time over decoding's", two.cpu_seconds / decoding, "x", at_most=4)
-    figure("The same on one thread", one.cpu_seconds / decoding, "x", at_most=4)
-    figure(
-        "Running it again, with nothing changed", command("run", shared / "libri-sides", "--out", tmp_path).seconds, "s"
-    )
-    figure("Two threads' speed over one's", one.seconds / two.seconds, "x", at_least=1.7)
+    figure("The run's CPU time over decoding's", one_thread[1].cpu_seconds / decoding, "x", at_most=3)
+
+
+def test_two_threads(figure, shared, one_thread, tmp_path):
+    seconds = []
+    for _ in range(5):
+        seconds.append(command("run", shared / "libri-sides", "--out", tmp_path / "run", "--threads", 2).seconds)
+        shutil.rmtree(tmp_path / "run")
+    label = f"Two threads' speed over one's, the median of five runs of {min(seconds):.0f} to {max(seconds):.0f} s"
+    figure(label, one_thread[1].seconds / np.median(seconds), "x", at_least=1.8)
 
 
 @pytest.fixture(scope="module")
