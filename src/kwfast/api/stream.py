@@ -50,7 +50,13 @@ class Stream:
             return self._start + self._filled / self._rate
 
     def feed(self, piece: Piece) -> None:
-        """Add the call's next audio, of any length: an array of samples, or bytes in the stream's `encoding`."""
+        """Add the call's next audio.
+
+        Parameters
+        ----------
+        piece : array or bytes
+            Samples, or bytes in the stream's `encoding`, of any length.
+        """
         with self._lock:
             samples = self._decoder.samples(piece)
             while len(samples):
@@ -61,9 +67,14 @@ class Stream:
                 self._filled, samples = self._filled + len(taken), samples[len(taken) :]
 
     def result(self) -> Result:
-        """The comparison of the speaker with all the audio so far. Before any speech it is not `usable`.
+        """Compare the speaker with all the audio so far.
 
         Each look is another chance for a stranger to pass a threshold, so decide once, or raise the threshold.
+
+        Returns
+        -------
+        Result
+            Before any speech it is not `usable`.
         """
         with self._lock:
             seconds, audio, start, voices = self.seconds, self._buffer[: self._filled], self._start, self._voices

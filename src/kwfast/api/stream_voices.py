@@ -17,7 +17,7 @@ from kwfast.scoring.enrolment import Enrolments
 from kwfast.scoring.shared_audio import shared_cuts
 from kwfast.scoring.systems import Systems
 from kwfast.segmentation.clustering import MOST_TALKERS
-from kwfast.segmentation.turns import MAIN, NOBODY, Turns, _held, spans_of
+from kwfast.segmentation.turns import MAIN, NOBODY, Turns, held_frames, spans_of
 from kwfast.store.shards import Rows
 
 _CLIP_SECONDS = 2
@@ -96,7 +96,7 @@ class Block:
             statistics = Statistics.of([sample.part(self._new)], systems.extractors)
             ((_, *copies),) = systems.known_audio.recordings_of(statistics)
             shared_seconds = np.count_nonzero(own.speech & cut & self._new) / FRAME_RATE
-            held, turns = _held(self._turns.labels * self._new)[talker], spans_of(spoken) + self._start
+            held, turns = held_frames(self._turns.labels * self._new)[talker], spans_of(spoken) + self._start
             new = Voice(statistics.tables, shared_seconds, frozenset(copies), held, turns, self._clips(spoken, cut))
             voices = [*voices, new]
         if not voices:

@@ -47,10 +47,19 @@ def _following_rebuilds(method: Callable[Arguments, Returned]) -> Callable[Argum
 
 
 class WatchList:
-    """Opens the list at `path`. To start one, give its `model`: the list keeps a copy of it beside its own file.
+    """Enrolled speakers in a file. Any number of threads and processes may search and update one list.
 
-    Any number of threads and processes may search and update one list.
+    Parameters
+    ----------
+    path : path
+        The list's file.
+    model : Model, optional
+        Needed to start a list, which keeps a copy of it beside its own file.
+    parts : dict, optional
+        As for `load`.
 
+    Examples
+    --------
     >>> callers = WatchList("callers.db", model)
     >>> callers.enroll("alice", [Side("a1.wav"), Side("a2.wav")])
     >>> callers.identify(Side("call.wav"), false_alarm_rate=0.01).name
@@ -78,6 +87,7 @@ class WatchList:
 
     @property
     def model(self) -> Model:
+        """The model that the speakers are enrolled with."""
         return self._current().model
 
     @property
@@ -91,23 +101,64 @@ class WatchList:
         return list(dict.fromkeys(row.name for rows in self._file.batches("name") for row in rows.values()))
 
     def sources(self, name: str) -> list[Source]:
+        """Tell what a speaker was enrolled on.
+
+        Parameters
+        ----------
+        name : str
+            A listed speaker.
+
+        Returns
+        -------
+        list of Source
+            The place and the hashes of each recording.
+        """
         return sources_of(self._row(name, "sources"))
 
     def speaker(self, name: str) -> Speaker:
+        """Read one speaker.
+
+        Parameters
+        ----------
+        name : str
+            A listed speaker.
+
+        Returns
+        -------
+        Speaker
+            For `Model.verify` and `Model.stream`.
+        """
         return self._speaker(name)[1]
 
     def enroll(self, name: str, sides: Sides, *, existing: Existing = "refuse", keep_audio: bool = False) -> None:
-        """Enrol one speaker. For a name that is listed already, say `existing="add"` or `"replace"`.
+        """Enrol one speaker.
 
-        With `keep_audio` the list holds their recordings too, so that `rebuild` needs no files. Whoever can read the
-        list can then hear them.
+        Parameters
+        ----------
+        name : str
+            Any printable text.
+        sides : Side or list of Side
+            Their recordings.
+        existing : "refuse", "add" or "replace"
+            What to do if the name is listed already.
+        keep_audio : bool
+            Keep the recordings in the list, so that `rebuild` needs no files. Whoever can read the list can then hear
+            them.
         """
         self.enroll_many({name: sides}, existing=existing, keep_audio=keep_audio)
 
     def enroll_many(
         self, speakers: Mapping[str, Sides], *, existing: Existing = "refuse", keep_audio: bool = False
     ) -> None:
-        """Enrol several speakers in one update: all of them or, after an error, none."""
+        """Enrol several speakers in one update: all of them or, after an error, none.
+
+        Parameters
+        ----------
+        speakers : dict
+            The sides of each name.
+        existing, keep_audio
+            As for `enroll`.
+        """
         if existing not in (choices := ("refuse", "add", "replace")):
             raise InputError(f"existing cannot be {existing!r}{suggestion(str(existing), choices)}")
         for name in speakers:
@@ -118,7 +169,13 @@ class WatchList:
             pass
 
     def forget(self, name: str) -> None:
-        """Remove a speaker, and leave none of their bytes in the file."""
+        """Remove a speaker, and leave none of their bytes in the file.
+
+        Parameters
+        ----------
+        name : str
+            A listed speaker.
+        """
         with self._file.held():
             if not (ids := self._ids([name])):
                 raise self._unknown(name)
@@ -127,8 +184,17 @@ class WatchList:
     def rebuild(self, model: Model, *, drop: bool = False) -> dict[str, str]:
         """Move the list to another model. If need be, speakers are enrolled again from kept audio or files.
 
-        If any cannot be redone, the error names them and nothing changes. With `drop` they are left out instead,
-        and returned, each with the reason.
+        Parameters
+        ----------
+        model : Model
+            The new one.
+        drop : bool
+            Leave out those who cannot be enrolled again. Otherwise an error names them, and nothing changes.
+
+        Returns
+        -------
+        dict
+            The reason for each name that was left out.
         """
         with self._file.held():
             old, failures = self.model, dict[str, str]()
@@ -149,7 +215,20 @@ class WatchList:
             return failures
 
     def verify(self, name: str, side: Side) -> Result:
-        """As `Model.verify`, for a listed speaker."""
+        """Compare a recording with a listed speaker.
+
+        Parameters
+        ----------
+        name : str
+            A listed speaker.
+        side : Side
+            The recording.
+
+        Returns
+        -------
+        Result
+            As from `Model.verify`.
+        """
         model, speaker = self._speaker(name)
         return model.verify(speaker, side)
 
@@ -165,7 +244,19 @@ class WatchList:
     ) -> Identification | list[Identification]:
         """Rank the list for a recording, or for each of several.
 
-        `false_alarm_rate` is the share of calls by unlisted speakers that may be given a name.
+        Parameters
+        ----------
+        sides : Side or list of Side
+            The recordings, each of one call.
+        false_alarm_rate : float
+            The share of calls by unlisted speakers that may be given a name.
+        top : int
+            How many candidates to return.
+
+        Returns
+        -------
+        Identification, or a list of them
+            The `name`, or None, and the best `candidates` with their llrs.
         """
         if not isinstance(sides, Sequence) or isinstance(sides, str | bytes):
             return self.identify([sides], false_alarm_rate=false_alarm_rate, top=top)[0]
@@ -176,9 +267,19 @@ class WatchList:
 
     @_following_rebuilds
     def talkers(self, side: Side, *, false_alarm_rate: float = 0.01) -> list[Turn]:
-        """As `Model.talkers`, with a listed speaker's name in place of the number of each one who is recognised.
+        """Find who speaks when, and name the listed speakers.
 
-        `false_alarm_rate` is the share of unlisted talkers who may be given a name.
+        Parameters
+        ----------
+        side : Side
+            The recording.
+        false_alarm_rate : float
+            The share of unlisted talkers who may be given a name.
+
+        Returns
+        -------
+        list of Turn
+            As from `Model.talkers`, with a name in place of the number of each one who is recognised.
         """
         roster = self._searchable()
         (whole,) = roster.model.utterances([side])

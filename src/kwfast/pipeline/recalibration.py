@@ -11,6 +11,7 @@ from kwfast.api.model import Model, speaker_mark
 from kwfast.backend.folds import speaker_folds
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.key import FEWEST_SPEAKERS
+from kwfast.calibration.validation import validate
 from kwfast.corpus.corpus import SETS, Corpus, Entry
 from kwfast.errors import InputError
 from kwfast.evaluation.report import Section
@@ -41,11 +42,26 @@ from kwfast.store.schema import MODEL_FILE
 
 
 def calibrate(model: Model, corpus: CorpusLike, out: PathLike, **options: Unpack[JobOptions]) -> Model:
-    """A model with the cohort and calibration of a reference population: every side of a corpus that has a speaker.
+    """Fit a model's cohort and calibration to a reference population.
 
-    The folder `out` gets the new model.h5, with scores/, metrics.json and report.html. Those validate it, on the
-    corpus's own trials if it has any: a trial's speakers are left out of its cohort and of its calibration. Speakers
-    enrolled with the old model work with the new one, unless the recipe uses Z- or S-norm.
+    Speakers enrolled with the old model work with the new one, unless the recipe uses Z- or S-norm.
+
+    Parameters
+    ----------
+    model : Model
+        It is left as it is.
+    corpus : path or Corpus
+        The population: every side that has a speaker.
+    out : path
+        The folder for the new model.h5, and for scores/, metrics.json and report.html. Those validate it, on the
+        corpus's own trials if it has any: a trial's speakers are left out of its cohort and of its calibration.
+    **options
+        `n_threads`, `executor`, `skip_bad` and `progress`, as for `train`.
+
+    Returns
+    -------
+    Model
+        The recalibrated one.
     """
     if (index := (folder := WorkFolder(Path(out))).index()) and index.tables:
         raise InputError("holds a run's results; choose another folder", out)
@@ -66,7 +82,8 @@ def calibrate(model: Model, corpus: CorpusLike, out: PathLike, **options: Unpack
         raw, key = _cross_validated(store, model, entries, lists), key_of(lists)
         refitted = Model.of(
             _refitted(store, model, entries, entries),
-            Calibration.fit(model.recipe, raw, key),
+            calibration := Calibration.fit(model.recipe, raw, key),
+            validate(calibration, model.recipe, raw, key),
             model.notes | {"Calibration": describe_calibration(key, "reference")},
             {topic: text for topic, text in model.cautions.items() if topic != "Sessions"} | session_cautions(key),
             [*model.trained_on, *(speaker_mark(entry.speaker) for entry in entries if entry.speaker)],

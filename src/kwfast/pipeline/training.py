@@ -12,6 +12,7 @@ from kwfast.acoustic.units import FEWEST_TOKENS
 from kwfast.api.model import Model, speaker_mark
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.key import FEWEST_SPEAKERS, Key
+from kwfast.calibration.validation import validate
 from kwfast.corpus.corpus import Entry
 from kwfast.errors import InputError
 from kwfast.extractors.background import Background
@@ -61,14 +62,23 @@ def train(
 
     Parameters
     ----------
-    corpus : a corpus folder or a `Corpus`.
-    recipe : the name of a shipped recipe, a TOML file, or the same as a dict.
-    parts : for each of the recipe's external units, a function from a `Side` to a vector, or an .npz file.
-    work : a folder that keeps finished work, for a later call to resume from. By default it is a temporary one.
-    n_threads : by default OMP_NUM_THREADS, or else every core.
-    executor : any `concurrent.futures` executor, to extract statistics and train SVMs on. Its workers must see `work`.
-    skip_bad : leave out the sides that cannot be read, in place of stopping.
-    progress : show progress on standard error.
+    corpus : path or Corpus
+        A corpus folder, or the same in memory.
+    recipe : str, path or dict
+        The name of a shipped recipe, a TOML file, or the same as a dict.
+    parts : dict, optional
+        For each of the recipe's external units, a function from a `Side` to a vector, or an .npz file.
+    work : path, optional
+        A folder that keeps finished work, for a later call to resume from. By default it is a temporary one.
+    **options
+        `n_threads` is by default OMP_NUM_THREADS, or else every core. `executor` is any `concurrent.futures` executor,
+        to extract statistics and train SVMs on; its workers must see `work`. `skip_bad` leaves out the sides that
+        cannot be read, in place of stopping. `progress` shows progress on standard error.
+
+    Returns
+    -------
+    Model
+        Ready to enrol and verify.
     """
     loaded = for_condition(load_recipe(recipe))
     with start_job(corpus, work, **options) as job:
@@ -171,7 +181,8 @@ def train_model(prepared: Prepared) -> tuple[Model, RawScores]:
         "Calibration": describe_calibration(key, "held-out background" if plan.held_out else "dev"),
     }
     marks = (speaker_mark(entry.speaker) for entry in entries if entry.speaker)
-    return Model.of(systems, calibration, notes | prepared.notes, session_cautions(key), marks), raw
+    validation = validate(calibration, recipe, raw, key)
+    return Model.of(systems, calibration, validation, notes | prepared.notes, session_cautions(key), marks), raw
 
 
 def describe_calibration(key: Key, whose: str) -> str:

@@ -19,18 +19,36 @@ _LISTED_TURNS = 4
 
 
 class Turn(NamedTuple):
-    """A stretch in which one person speaks. Times are seconds into the recording."""
+    """A stretch in which one person speaks.
 
-    talker: str  # "1" for the one who speaks most, then "2"; `Side(talker=...)` takes it
+    Attributes
+    ----------
+    talker : str
+        "1" for the one who speaks most, then "2". `Side(talker=...)` takes it.
+    start, end : float
+        Seconds into the recording.
+    """
+
+    talker: str
     start: float
     end: float
 
 
 class Talker(NamedTuple):
-    """One of the people in a recording. Times are seconds into it."""
+    """One of the people in a recording.
 
-    name: str  # as in `Turn`
-    seconds: float  # of their turns
+    Attributes
+    ----------
+    name : str
+        As `Turn.talker`.
+    seconds : float
+        The length of their turns together.
+    turns : list of (start, end)
+        In seconds into the recording.
+    """
+
+    name: str
+    seconds: float
     turns: list[tuple[float, float]]
 
     def __str__(self) -> str:
@@ -71,7 +89,7 @@ class Turns:
     def measures(self) -> dict[str, float]:
         chosen, share = self.chosen or MAIN, 1.0
         if (count := self.count) > 1:
-            held = _held(self.labels)
+            held = held_frames(self.labels)
             share = held[chosen] / held.sum()
         return {"talkers": count, "talker": chosen, "share": share}
 
@@ -98,12 +116,12 @@ def ranked(labels: np.ndarray) -> np.ndarray:
     """The same turns, with the talkers numbered by how long they hold the floor."""
     if abs(labels).max(initial=0) < 2:
         return labels
-    held = _held(labels)
+    held = held_frames(labels)
     numbers = (np.argsort(np.argsort(-held, kind="stable")) + 1) * (held > 0)
     return (numbers.take(np.abs(labels)) * np.sign(labels)).astype(np.int8)
 
 
-def _held(labels: np.ndarray) -> np.ndarray:
+def held_frames(labels: np.ndarray) -> np.ndarray:
     """The frames for which each label holds the floor, with up to a second of the pause on each side of a turn."""
     return np.bincount(abs(labels), (moving_average(labels > NOBODY, 2 * FRAME_RATE + 1) > 0) & (labels != NOBODY))
 
