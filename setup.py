@@ -16,12 +16,23 @@ LAST_FLAGS = os.environ.get("KWFAST_CFLAGS", "").split()  # unlike CFLAGS, these
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return _OPENMP && omp_pause_resource_all(omp_pause_soft); }\n"
 
+# MinGW's GCC spills AVX registers to a stack that it has not aligned, so the assembler turns aligned moves into plain
+# ones. Static linking leaves no DLL to ship.
+MINGW_FLAGS = (["-Wa,-muse-unaligned-vector-move", "-include", "mingw.h"], ["-static"])
 
-class BuildWithOpenMP(build_ext):
+
+class BuildKernels(build_ext):
     """Uses OpenMP where the compiler has it, unless KWFAST_OPENMP is 0."""
+
+    def finalize_options(self):
+        super().finalize_options()
+        if self.plat_name.startswith("win"):
+            self.compiler = "mingw32"  # Microsoft's compiler lacks GCC's vector extensions
 
     def build_extensions(self):
         compiling, linking = self.openmp_flags()
+        if self.compiler.compiler_type == "mingw32":
+            compiling, linking = compiling + MINGW_FLAGS[0], linking + MINGW_FLAGS[1]
         for extension in self.extensions:
             extension.extra_compile_args += compiling
             extension.extra_link_args += linking
@@ -59,6 +70,6 @@ extensions = [
 directives = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True}
 setup(
     ext_modules=cythonize(extensions, build_dir="build/cython", include_path=["src"], compiler_directives=directives),
-    cmdclass={"build_ext": BuildWithOpenMP},
+    cmdclass={"build_ext": BuildKernels},
     include_package_data=False,  # or the wheel would hold the C and Cython sources that MANIFEST.in lists
 )

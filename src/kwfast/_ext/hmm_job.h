@@ -115,8 +115,16 @@ KW_INLINE ptrdiff_t states_of(const Job *job, int64_t token) {
 
 /* Aligned for any vector, with a block to spare for vectors that run past the last value. */
 static void *allocate(size_t count, size_t size) {
-    void *memory = NULL;
-    return posix_memalign(&memory, 64, count * size + BLOCK * sizeof(float)) ? NULL : memory;
+    unsigned char *memory = malloc(64 + count * size + BLOCK * sizeof(float));
+    if (!memory) return NULL;
+    const unsigned char skipped = 64 - (uintptr_t)memory % 64;
+    memory[skipped - 1] = skipped; /* for release(), since Windows has no aligned memory that free() takes */
+    return memory + skipped;
+}
+
+static void release(void *aligned) {
+    unsigned char *memory = aligned;
+    if (memory) free(memory - memory[-1]);
 }
 
 static void fail(Job *job, int status) {

@@ -32,14 +32,14 @@ static int equip(Worker *worker) {
 }
 
 static void dismiss(Worker *worker) {
-    free(worker->rows);
-    free(worker->shares);
-    free(worker->lattice);
-    free(worker->edges);
-    free(worker->bunch_cells);
-    free(worker->lane_scores);
-    free(worker->sums);
-    free(worker->slot_of_state);
+    release(worker->rows);
+    release(worker->shares);
+    release(worker->lattice);
+    release(worker->edges);
+    release(worker->bunch_cells);
+    release(worker->lane_scores);
+    release(worker->sums);
+    release(worker->slot_of_state);
 }
 
 static void run_job(Job *job, int threads) {

@@ -139,6 +139,6 @@ static void KW(score_top_n)(Worker *worker, int64_t first, int64_t last, double 
         }
     }
 done:
-    free(chosen);
-    free(scores);
+    release(chosen);
+    release(scores);
 }

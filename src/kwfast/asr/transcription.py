@@ -20,6 +20,7 @@ from kwfast.errors import InputError, KwfastError
 from kwfast.formats.atomic import remove_unfinished, replacing
 from kwfast.formats.audio import read_header
 from kwfast.formats.ctm import ctm_lines
+from kwfast.formats.permissions import make_private
 from kwfast.formats.text import PathLike, read_text
 from kwfast.store.ownership import LEDGER, Ledger, locked
 
@@ -64,8 +65,8 @@ def transcribe_corpus(
                 progress(done, len(sides))
                 for side_id, words in recognise(_audio(waiting, outcome), recogniser, batch=batch):
                     with ledger.writing(parts[side_id]) as temporary:
-                        temporary.chmod(0o600)
-                        temporary.write_text(_lines(side_id, sides[side_id], words), encoding="utf-8")
+                        make_private(temporary)
+                        temporary.write_text(_lines(side_id, sides[side_id], words), encoding="utf-8", newline="\n")
                     done += 1
                     progress(done + len(outcome.unreadable), len(sides))
 
@@ -93,7 +94,7 @@ def transcribe_recording(
     with replacing(ctm, private=True) as temporary:
         heard = dict(recognise(audio, load_recogniser(), batch=batch))
         text = "".join(_lines(recording.stem, side, heard[str(number)]) for number, side in enumerate(sides))
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", newline="\n")
         temporary.chmod(recording.stat().st_mode & 0o666 | 0o600)  # the words are as private as the recording
     return text.count("\n")
 
@@ -131,5 +132,5 @@ def _append(path: Path, texts: list[str]) -> None:
     with replacing(path) as temporary:
         if path.exists():
             shutil.copymode(path, temporary)
-        with temporary.open("w", encoding="utf-8") as file:
+        with temporary.open("w", encoding="utf-8", newline="\n") as file:
             file.writelines([earlier, "\n" if earlier[-1:] not in ("", "\n") else "", *texts])

@@ -18,7 +18,8 @@ _RIDGE = 1e-8  # added to the diagonal in proportion, so that identical vectors 
 
 # liblinear shuffles with the process-wide rand(), so results are repeatable only if calls do not overlap.
 _TURN = threading.Lock()
-os.register_at_fork(before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN.release)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN.release)
 
 
 def train_hinge(gram: Doubles, labels: Doubles, costs: tuple[float, float], tolerance: float) -> Doubles | None:

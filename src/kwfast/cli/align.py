@@ -41,7 +41,7 @@ def align(
         written.append(textgrid_text(said, side.duration()) if is_textgrid else ctm_lines(name, said, label))
     if out and ledger:
         with ledger.writing(out) as path:
-            path.write_text("".join(written), encoding="utf-8")
+            path.write_text("".join(written), encoding="utf-8", newline="\n")
     else:
         echo("".join(written).removesuffix("\n"))
 

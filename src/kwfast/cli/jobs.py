@@ -33,7 +33,7 @@ def demo(out: Out, threads: Threads = None) -> None:
         raise kwfast.InputError("holds a corpus or results that are not the demo's; choose another --out", out)
     echo("Simulating voices and channels", err=True)
     with Ledger(corpus, "the demo's note").writing(mark) as path:
-        path.write_text("`kwfast demo` simulated these voices. Their error rates say nothing of real speech.\n")
+        path.write_bytes(b"`kwfast demo` simulated these voices. Their error rates say nothing of real speech.\n")
     write_simulated_corpus(corpus)
     run(corpus, out, threads=threads)
     echo("The voices are simulated, so these error rates say nothing of real speech.")

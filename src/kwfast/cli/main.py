@@ -1,5 +1,6 @@
 """The `kwfast` command. Results go to standard output and progress to standard error; bad input exits with 2."""
 
+import io
 import logging
 import signal
 import sys
@@ -56,6 +57,9 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
+    for stream in (sys.stdout, sys.stderr):
+        if sys.platform == "win32" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)  # a pipe's code page cannot spell every name
     try:
         app(prog_name="kwfast")
     except (KwfastError, OSError) as error:

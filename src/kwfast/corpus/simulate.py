@@ -95,4 +95,4 @@ def _write_protocol(ledger: Ledger, folder: Path, set_name: str, rows: list[_Row
 
 def _write_lines(ledger: Ledger, path: Path, lines: Iterable[Sequence[str]], separator: str = "\t") -> None:
     with ledger.writing(path, durable=False) as temporary:
-        temporary.write_text("".join(separator.join(fields) + "\n" for fields in lines), encoding="utf-8")
+        temporary.write_text("".join(separator.join(fields) + "\n" for fields in lines), encoding="utf-8", newline="\n")

@@ -40,9 +40,9 @@ def write_corpus(
     writers: dict[Path, Callable[[Path], object]] = {}
     if words:
         text = _other_sides_words(folder / WORDS, words) + "".join(starmap(ctm_lines, words.items()))
-        writers[folder / WORDS] = lambda path: path.write_text(text, encoding="utf-8")
+        writers[folder / WORDS] = lambda path: path.write_text(text, encoding="utf-8", newline="\n")
     if lexicon is not None:
-        writers[folder / LEXICON] = lambda path: path.write_text(lexicon, encoding="utf-8")
+        writers[folder / LEXICON] = lambda path: path.write_text(lexicon, encoding="utf-8", newline="\n")
     for name, protocols in conditions.items():
         for set_name, protocol in protocols.items():
             enroll_path, trials_path = protocol_paths(folder / CONDITIONS / name, set_name)

@@ -74,7 +74,7 @@ def write_report(
     findings = [_examine(section, costs) for section in sections]
     page = _templates().get_template("report.html")
     Path(path).write_text(
-        page.render(findings=findings, keywords=keywords, facts=facts, costs=costs), "utf-8", "replace"
+        page.render(findings=findings, keywords=keywords, facts=facts, costs=costs), "utf-8", "replace", newline="\n"
     )
 
 
@@ -83,7 +83,7 @@ def write_det_plot(path: str | os.PathLike[str], systems: Mapping[str, ArrayLike
     plot = plots.det_plot([SortedScores.of(scores, is_target) for scores in systems.values()])
     legend = ["".join(filter(str.isprintable, name)) for name in systems]  # XML cannot hold control characters
     image = _templates().from_string('{% from "plot.html" import draw %}{{ draw(plot, legend) }}')
-    Path(path).write_text(image.render(plot=plot, legend=legend), "utf-8", "replace")
+    Path(path).write_text(image.render(plot=plot, legend=legend), "utf-8", "replace", newline="\n")
 
 
 @cache

@@ -2,14 +2,19 @@
 
 import os
 import secrets
+import sys
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kwfast.errors import KwfastError
+from kwfast.formats.permissions import make_private
 
 _HEX = "[0-9a-f]"
+# Seconds between tries. Windows cannot rename over a file while a reader or a virus scanner has it open.
+_PAUSES = [0.01 * 2**step for step in range(9)] if sys.platform == "win32" else []
 
 
 @contextmanager
@@ -25,16 +30,18 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False, durable: b
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(mode=0o600 if private else 0o666, exist_ok=False)
         try:
+            if private and sys.platform == "win32":  # which ignores the mode
+                make_private(temporary)
             yield temporary
             if durable:
                 _sync(temporary, os.O_RDWR)
-            temporary.replace(path)
+            _rename(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise KwfastError(f"{path}: cannot be written: {error.strerror or error}") from error
     if durable:
-        with suppress(OSError):  # some file systems cannot sync a folder
+        with suppress(OSError):  # Windows and some file systems cannot sync a folder
             _sync(path.parent, os.O_RDONLY)
 
 
@@ -51,6 +58,15 @@ def remove_unfinished(folder: Path, name: str | None = None) -> None:
 
 def _name_hash(name: str) -> str:
     return f"{zlib.crc32(os.fsencode(name)):08x}"
+
+
+def _rename(temporary: Path, path: Path) -> None:
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            temporary.replace(path)
+            return
+        time.sleep(pause)
+    temporary.replace(path)
 
 
 def _sync(path: Path, mode: int) -> None:

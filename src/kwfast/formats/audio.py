@@ -1,12 +1,13 @@
 """Audio files: one channel of one excerpt at a time."""
 
+import io
 import os
 import re
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import soundfile
 import soxr
 
 from kwfast.errors import InputError
-from kwfast.formats.containers import Extent
+from kwfast.formats.containers import Extent, whole_file
 from kwfast.formats.decoders import HEADERLESS_SUFFIXES, Decoder, decoders
 from kwfast.formats.text import PathLike, file_status, file_version
 
@@ -274,14 +275,13 @@ def _appended(earlier: np.ndarray | bytearray | None, samples: np.ndarray) -> np
 def _opened(source: Source) -> Iterator[_Recording]:
     """Any fault in reading is reported under the file's name."""
     name = "the audio given as bytes" if isinstance(source, bytes) else source
-    descriptor = None
+    file = None
     try:
         if isinstance(source, bytes):
             whole, suffix = Extent(lambda count, offset: source[offset : offset + count], 0, len(source)), ""
         else:
             size, suffix = file_status(source).st_size, os.path.splitext(source)[1].lower()  # noqa: PTH122
-            descriptor = os.open(source, os.O_RDONLY)
-            whole = Extent(partial(os.pread, descriptor), 0, size, descriptor)
+            whole = whole_file(file := io.FileIO(source), size)
         with closing(decoders(whole, suffix)) as parts:
             yield _Recording(parts)
     except InputError as error:
@@ -293,5 +293,5 @@ def _opened(source: Source) -> Iterator[_Recording]:
     except MemoryError:
         raise InputError("is too long for the memory at hand; give a start and an end", name) from None
     finally:
-        if descriptor is not None:
-            os.close(descriptor)
+        if file is not None:
+            file.close()

@@ -4,9 +4,12 @@ Left alone, they stop at the first of several files or at a stale size, and read
 """
 
 import io
+import os
 import re
 import struct
+import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from kwfast.errors import InputError
@@ -63,6 +66,18 @@ class Extent(NamedTuple):
 
     def open(self) -> io.BufferedReader:
         return io.BufferedReader(ExtentFile(self), _NEAR)
+
+
+def whole_file(file: io.FileIO, size: int) -> Extent:
+    """Windows has no pread, and libsndfile there cannot close a descriptor, so it is given none."""
+    if sys.platform != "win32":
+        return Extent(partial(os.pread, file.fileno()), 0, size, file.fileno())
+
+    def read_at(count: int, offset: int) -> bytes:
+        file.seek(offset)
+        return file.read(count)
+
+    return Extent(read_at, 0, size)
 
 
 class ExtentFile(io.RawIOBase):

@@ -63,7 +63,7 @@ def plain_name(name: str) -> str:
 def require_memory(size: int, path: PathLike) -> None:
     """Refuse a file that needs `size` more bytes than can be had. Polars would abort the process instead."""
     try:
-        mmap.mmap(-1, size + 1, flags=mmap.MAP_PRIVATE).close()  # never touched, so it costs nothing
+        mmap.mmap(-1, size + 1, access=mmap.ACCESS_COPY).close()  # never touched, so it costs nothing
     except OSError:
         raise InputError(f"is too large: reading it needs {size / 2**20:,.0f} MiB more memory", path) from None
 

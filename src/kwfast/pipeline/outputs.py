@@ -78,7 +78,7 @@ class Outputs:
             self._write_fusions(model, section)
             metrics["conditions"].setdefault(section.condition, {})[section.set] = _metrics(section)
         with self.writing(METRICS) as path:
-            path.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+            path.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8", newline="\n")
         self._write_report(model, [_as_reported(section) for section in sections if len(section.trials)], keywords)
         return metrics
 
