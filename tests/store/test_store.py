@@ -1,6 +1,9 @@
 import json
 import os
 import shutil
+import sys
+import threading
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
@@ -14,6 +17,9 @@ from kwfast.store.ragged import Ragged, join, merged, take
 from kwfast.store.records import identity, read_record, write_record
 from kwfast.store.schema import stored
 from kwfast.store.shards import Table, write_shard
+from tests.permissions import is_private
+
+ON_WINDOWS = sys.platform == "win32"
 
 
 @stored("arrays note")
@@ -53,12 +59,26 @@ def test_a_later_format_is_refused(tmp_path):
 
 
 def test_writing_while_another_reads_empties_nothing(tmp_path):
-    """h5py 1864."""
+    """h5py 1864. Windows refuses the writer."""
     write_record(path := tmp_path / "record.h5", "test", Record({"x": np.arange(3)}, "old"))
     with h5py.File(path) as reader:
-        write_record(path, "test", RECORD)
+        with pytest.raises(kwfast.KwfastError, match="cannot be written") if ON_WINDOWS else nullcontext():
+            write_record(path, "test", RECORD)
         assert reader["arrays/x"][()].tolist() == [0, 1, 2]
+    assert read_record(path, "test", Record).note == ("old" if ON_WINDOWS else "text")
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_brief_reader_does_not_stop_a_writer(tmp_path):
+    write_record(path := tmp_path / "record.h5", "test", Record({"x": np.arange(3)}, "old"))
+    threading.Timer(0.2, path.open("rb").close).start()
+    write_record(path, "test", RECORD)
     assert read_record(path, "test", Record).note == "text"
+
+
+def test_a_record_is_for_its_owner_alone(tmp_path):
+    write_record(tmp_path / "record.h5", "test", RECORD)
+    assert is_private(tmp_path / "record.h5")
 
 
 def test_a_shard_of_another_model_is_refused(tmp_path):
@@ -128,6 +148,7 @@ def test_rows_may_differ_in_length(tmp_path):
     assert [row.tolist() for row in table.read(["c", "a", "b"])["codes"]] == [[0, 1, 2, 3, 4], [0, 1, 2], []]
 
 
+@pytest.mark.skipif(ON_WINDOWS, reason="Windows cannot sync a folder")
 def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, (tmp_path / "a.h5").exists())))

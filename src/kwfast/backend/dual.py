@@ -121,7 +121,7 @@ class _Problem:
         gram -= products
         gram -= products[:, None]
         gram *= 1 / margin  # liblinear's margin is always 1, and scaling the kernel to match leaves the weights alone
-        if (weights := train_hinge(gram, self.labels[rows], costs, tolerance / margin / 4)) is None:
+        if (weights := train_hinge(gram, self.labels[rows], costs, min(tolerance / 4, rough) / margin)) is None:
             return False
         weights -= weights.sum() * average  # the same normal, as a sum of the vectors before the origin moved
         self._adopt(rows, self._balanced(rows, weights))
