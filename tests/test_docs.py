@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,8 @@ def test_a_pages_links_and_examples_work(page):
     text, names = page.read_text(encoding="utf-8"), {"kwfast": kwfast}
     for target in re.findall(r"\]\(([^)#]+)[^)]*\)", text):
         assert (page.parent / target).exists(), target
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+    for language, indented in re.findall(r"```(\w+)\n(.*?) *```", text, re.DOTALL):
+        code = textwrap.dedent(indented)
         if language != "toml" and "pretrained" in code and not os.environ.get("KWFAST_ENCODER"):
             continue  # it would download the encoder
         if language == "python":
@@ -55,5 +57,5 @@ def test_a_pages_links_and_examples_work(page):
             assert load_recipe("example.toml").systems
         else:
             for line in code.replace("\\\n", "").splitlines():
-                if line.startswith("kwfast") and re.search(r" demo\b|callers\.h5", line[len("kwfast demo") :]):
+                if line.startswith("kwfast") and re.search(r" demo\b|callers\.db", line[len("kwfast demo") :]):
                     assert not app(shlex.split(line, comments=True)[1:], standalone_mode=False)

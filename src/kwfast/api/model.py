@@ -12,9 +12,11 @@ from kwfast.api.enrolling import untrained_speaker
 from kwfast.api.evidence import Evidence
 from kwfast.api.frame_shares import frame_shares
 from kwfast.api.result import Result
+from kwfast.api.stream import Stream
 from kwfast.api.talkers import matched_talker, talker_notes
 from kwfast.calibration.calibration import Calibration
 from kwfast.calibration.reasons import ADVICE, Reason
+from kwfast.calibration.validation import Validation
 from kwfast.corpus.side import Side
 from kwfast.encoder.identity import EncoderIdentity
 from kwfast.errors import InputError, suggestion
@@ -30,7 +32,7 @@ from kwfast.scoring.raw import RawScores
 from kwfast.scoring.side_information import Information, check_keys, unseen_values
 from kwfast.scoring.systems import Systems
 from kwfast.scoring.trials import Trials, fair_trials, likest
-from kwfast.segmentation.turns import Turn
+from kwfast.segmentation.turns import Talker, Turn
 from kwfast.store import schema
 from kwfast.store.ragged import join
 from kwfast.store.records import identity, read_record, write_record
@@ -53,11 +55,21 @@ class Speaker:
 class Model(Systems):
     """Made by `kwfast.pretrained`, `kwfast.train` or `kwfast.load`. Any number of threads may use one model.
 
+    Attributes
+    ----------
+    identity : str
+        A hash that changes with anything that could change a score.
+    recipe : Recipe
+        The settings that it was trained with.
+
+    Examples
+    --------
     >>> alice = model.enroll([Side("a1.wav", words="a1.ctm"), Side("a2.wav", words="a2.ctm")])
     >>> model.verify(alice, Side("call.sph", channel="B", words="call.ctm")).llr
     """
 
     calibration: Calibration
+    validation: tuple[Validation, ...]
     notes: dict[str, str]
     cautions: dict[str, str]  # by topic; every result repeats them
     trained_on: list[str]  # `speaker_mark` of each speaker whose voiceprints it holds
@@ -69,6 +81,7 @@ class Model(Systems):
         cls,
         systems: Systems,
         calibration: Calibration,
+        validation: tuple[Validation, ...],
         notes: dict[str, str],
         cautions: dict[str, str],
         trained_on: Iterable[str],
@@ -84,6 +97,7 @@ class Model(Systems):
         return cls(
             **{each.name: getattr(systems, each.name) for each in fields(Systems)},
             calibration=calibration,
+            validation=validation,
             notes=notes,
             cautions=cautions,
             trained_on=sorted(set(trained_on)),
@@ -105,27 +119,96 @@ class Model(Systems):
         return {"Model": self.identity} | self.notes | self.cautions
 
     def save(self, path: PathLike) -> None:
-        """Write the model, for its owner alone: it holds the voiceprints of background speakers."""
+        """Write the model, for its owner alone: it holds the voiceprints of background speakers.
+
+        Parameters
+        ----------
+        path : path
+            Only an earlier model is replaced.
+        """
         write_record(path, schema.MODEL_FILE, self)
 
     def enroll(self, sides: Sides) -> Speaker:
-        """A speaker, from one or more recordings of them. Copies of one recording count once."""
+        """Learn a voice.
+
+        Parameters
+        ----------
+        sides : Side or list of Side
+            Recordings of one person. Copies of one recording count once.
+
+        Returns
+        -------
+        Speaker
+            For `verify` and `stream`.
+        """
         return Speaker(trained(self, self.untrained_speaker(distinct(sides))), self.voiceprint_identity)
 
     def verify(self, speaker: Speaker | Sides, side: Side) -> Result:
-        """Compare a recording with an enrolled speaker, or with recordings of one."""
+        """Compare a recording with a speaker.
+
+        Parameters
+        ----------
+        speaker : Speaker, Side or list of Side
+            From `enroll`, or the recordings to enrol.
+        side : Side
+            The recording whose speaker is in question.
+
+        Returns
+        -------
+        Result
+            The llr, with its interval, warnings and evidence.
+        """
+        enrolments, (whole,) = self._enrolled(speaker).enrolments, self.utterances([side])
+        return self.result(list(self.trials(enrolments, [whole])), whole)
+
+    def stream(self, speaker: Speaker | Sides, *, rate: int, encoding: str | None = None, **information: str) -> Stream:
+        """Compare a live call with a speaker, as its audio arrives.
+
+        Parameters
+        ----------
+        speaker
+            As for `verify`.
+        rate : int
+            Samples a second.
+        encoding : "mulaw", "alaw" or "pcm16", optional
+            That of pieces which come as bytes; "pcm16" is little-endian. Arrays need none.
+        **information
+            As for `Side`, such as `channel_type="tel"`.
+
+        Returns
+        -------
+        Stream
+            Feed it the audio, and ask it for the result at any time.
+
+        Examples
+        --------
+        >>> stream = model.stream(alice, rate=8000, encoding="mulaw")
+        >>> stream.feed(packet)
+        >>> stream.result().llr
+        """
+        return Stream(self, self._enrolled(speaker), rate, encoding, information)
+
+    def _enrolled(self, speaker: Speaker | Sides) -> Speaker:
         if not isinstance(speaker, Speaker):
             speaker = self.enroll(speaker)
         if speaker.voiceprint_identity != self.voiceprint_identity:
             raise InputError("this speaker was enrolled with another model; enrol them again with this one")
-        (whole,) = self.utterances([side])
-        tried = list(self.trials(speaker.enrolments, [whole]))
+        return speaker
+
+    def result(self, tried: Sequence[Trials], whole: Utterance, talkers: Sequence[Talker] | None = None) -> Result:
+        """For the likest of a test's talkers, who have a trial each. Give `talkers` if `whole` is just a sample."""
         scored = [trial.score(self) for trial in tried]
         (best,) = likest(join(scored))
         trial, raw = tried[best], scored[best]
         answers, columns = self.calibration.answers(raw), self.calibration.columns(raw)
-        information = [*speaker.enrolments.distinct_information[0][0], side.information]
-        is_text_unused = side.has_text and self.front_ends.aligner is None
+        information = [*trial.enrolments.distinct_information[0][0], whole.side.information]
+        is_text_unused = whole.side.has_text and self.front_ends.aligner is None
+        utterance = trial.tests.utterance(0)
+        if talkers is None:
+            talker, explain = matched_talker(utterance, raw, 0), partial(self._explain, trial, raw, utterance)
+        else:
+            talker = talkers[best] if len(talkers) > 1 else None
+            explain = partial(Evidence, float(answers.llr[0]), np.full(1, np.nan), utterance, np.zeros(0), None, 1)
         return Result(
             float(answers.llr[0]),
             (float(answers.lowest[0]), float(answers.highest[0])),
@@ -135,9 +218,9 @@ class Model(Systems):
             round(float(raw.test["seconds"][0]), 2),
             answers.reasons[0],
             "at least" if answers.limited[0] > 0 else "at most" if answers.limited[0] < 0 else None,
-            matched_talker(utterance := trial.tests.utterance(0), raw, 0),
+            talker,
             self.front_ends.text_llr(whole),
-            partial(self._explain, trial, raw, utterance),
+            explain,
         )
 
     def _explain(self, trial: Trials, raw: RawScores, utterance: Utterance) -> Evidence:
@@ -149,10 +232,16 @@ class Model(Systems):
     def align(self, side: Side) -> list[tuple[str, float, float]]:
         """Find the words of a side's `text` in its recording.
 
+        Parameters
+        ----------
+        side : Side
+            It must have a `text`.
+
         Returns
         -------
-        A `(word, start, end)` for each word of the text, in its order and in seconds into the recording. A word that
-        was evidently not said has no length.
+        list of (word, start, end)
+            Each word of the text, in its order and in seconds into the recording. A word that was evidently not said
+            has no length.
         """
         spoken = self.front_ends.aligned(side)
         starts, ends = spoken.words.start, np.where(spoken.said, spoken.words.end, spoken.words.start)
@@ -161,8 +250,19 @@ class Model(Systems):
     def embed(self, side: Side, system: str | None = None) -> np.ndarray:
         """A side's vector in one system, before NAP or WCCN.
 
-        By default that is the encoder's embedding, of unit length; without an encoder, the vector of the first system
-        that needs no word times. Their cosines are not calibrated: use `verify` to compare voices.
+        Their cosines are not calibrated: use `verify` to compare voices.
+
+        Parameters
+        ----------
+        side : Side
+            The recording.
+        system : str, optional
+            By default the encoder's; without an encoder, the first system that needs no word times.
+
+        Returns
+        -------
+        array of (D,)
+            An encoder's embedding has unit length.
         """
         systems = self.recipe.systems
         scorers = {name: self.scorers[scorer] for name, scorer in self.recipe.scorer_names.items()}
@@ -180,14 +280,27 @@ class Model(Systems):
         return vectors.values[0]
 
     def likeness(self, raw: RawScores) -> np.ndarray:
+        """Each trial's llr, by which a test's talkers are ranked. No evidence ranks last."""
         answers = self.calibration.answers(raw)
         return np.where(answers.reasons.astype(bool), -np.inf, answers.llr)
 
     def talkers(self, side: Side) -> list[Turn]:
-        """Who speaks when in a recording: a `(talker, start, end)` for each turn, in spoken order."""
+        """Find who speaks when.
+
+        Parameters
+        ----------
+        side : Side
+            The recording.
+
+        Returns
+        -------
+        list of Turn
+            A `(talker, start, end)` for each turn, in spoken order.
+        """
         return self.front_ends.turns(side).listed(side.start)
 
     def untrained_speaker(self, sides: Sequence[Side], earlier: Enrolments | None = None) -> Enrolments:
+        """A speaker's vectors, joined to `earlier` ones, before their SVMs are trained."""
         return untrained_speaker(self, self.calibration, self.utterances(sides), earlier)
 
     def trials(self, enrolments: Enrolments, utterances: Sequence[Utterance]) -> Iterator[Trials]:
@@ -196,6 +309,7 @@ class Model(Systems):
         return fair_trials(self, enrolments, Statistics.of(utterances, self.extractors), targets, tests)
 
     def warnings(self, raw: RawScores, trial: int, reason: Reason | None, sides: Sequence[Information]) -> list[str]:
+        """What a result says about one trial of these scores."""
         warnings = []
         if seconds := raw.shared_seconds[trial]:
             warnings.append(f"{seconds:.1f} s of the test's speech are also in the enrolment, and were left out")
@@ -215,6 +329,7 @@ class Model(Systems):
         return list(dict.fromkeys(warnings))
 
     def utterances(self, sides: Sequence[Side]) -> list[Utterance]:
+        """The sides, read and analysed."""
         utterances = [self.front_ends.utterance(side) for side in sides]
         for side in sides:
             check_keys(self.side_information, side.information)
@@ -235,10 +350,20 @@ def speaker_mark(speaker: str) -> str:
 
 
 def load(path: PathLike, *, parts: Parts | None = None) -> Model:
-    """A saved model, or "pretrained".
+    """Open a saved model.
 
-    `parts` gives the function or file behind each of its recipe's external units, and the encoder's file or hub name,
-    as in `parts={"encoder": "campplus.onnx"}`.
+    Parameters
+    ----------
+    path : path or "pretrained"
+        A file from `Model.save` or from a job.
+    parts : dict, optional
+        The function or file behind each of its recipe's external units, and the encoder's file or hub name, as in
+        `{"encoder": "campplus.onnx"}`.
+
+    Returns
+    -------
+    Model
+        Ready to enrol and verify.
     """
     if str(path) == "pretrained" and not Path(path).is_file():
         path = PRETRAINED_FILE
@@ -251,8 +376,18 @@ def load(path: PathLike, *, parts: Parts | None = None) -> Model:
 def pretrained(encoder: PathLike | None = None) -> Model:
     """A calibrated model that needs no training, for audio sampled at 8 kHz or more. It needs the extra `neural`.
 
-    Its speaker encoder is downloaded at the first use, unless `encoder` or KWFAST_ENCODER names a copy of it.
+    Parameters
+    ----------
+    encoder : path, optional
+        A copy of the speaker encoder. By default KWFAST_ENCODER, or else it is downloaded at the first use.
 
+    Returns
+    -------
+    Model
+        Ready to enrol and verify.
+
+    Examples
+    --------
     >>> kwfast.pretrained().verify(Side("a.wav"), Side("b.wav")).llr
     """
     return load(PRETRAINED_FILE, parts={"encoder": encoder} if encoder else None)

@@ -18,22 +18,32 @@ class Result:
 
     Attributes
     ----------
-    llr : that ratio's natural logarithm. 0 is no evidence either way.
-    interval : a 95% confidence interval for it, which allows for the sample of speakers that calibrated the model.
-    warnings : what was left out, why there is no evidence, and what the model cannot vouch for.
-    scores : each system's own score, None where it had no evidence.
-    reason : a code, such as "no_speech", where kwfast has no evidence to give. Otherwise None.
-    qualifier : "at least" or "at most" where the llr is as far from 0 as the calibration can support. Otherwise None.
-    talker : where the test recording has several, the one whom the llr is about, with their turns. Otherwise None.
-    text_llr : the natural logarithm of how much likelier the test recording is if it says its `text`, or else its
-        `words`, than if it says other words. None if it has neither, or the model has no aligner.
+    llr : float
+        That ratio's natural logarithm. 0 is no evidence either way.
+    interval : (float, float)
+        A 95% confidence interval for it, which allows for the sample of speakers that calibrated the model.
+    warnings : list of str
+        What was left out, why there is no evidence, and what the model cannot vouch for.
+    scores : dict
+        Each system's own score, None where it had no evidence.
+    enrolled_seconds, test_seconds : float
+        The speech on each side of the comparison.
+    reason : str or None
+        A code, such as "no_speech", where kwfast has no evidence to give.
+    qualifier : "at least", "at most" or None
+        Set where the llr is as far from 0 as the calibration can support.
+    talker : Talker or None
+        Where the test recording has several, the one whom the llr is about.
+    text_llr : float or None
+        The natural logarithm of how much likelier the test recording is if it says its `text`, or else its `words`,
+        than if it says other words. None if it has neither, or the model has no aligner.
     """
 
     llr: float
     interval: tuple[float, float]
     warnings: list[str]
     scores: dict[str, float | None]
-    enrolled_seconds: float  # of speech
+    enrolled_seconds: float
     test_seconds: float
     reason: Reason | None
     qualifier: Literal["at least", "at most"] | None
@@ -52,7 +62,8 @@ class Result:
         return self.llr / math.log(10)
 
     @cached_property
-    def _evidence(self) -> Evidence:
+    def explanation(self) -> Evidence:
+        """What the properties below and the case report are worked out from."""
         return self._explain()
 
     @cached_property
@@ -61,32 +72,32 @@ class Result:
 
         Shares are smoothed over a second or two, so they tell where the evidence lies, and not which word is best.
         """
-        return self._evidence.words()
+        return self.explanation.words()
 
     @property
     def remainder(self) -> dict[str, float]:
         """What the shares in `evidence` leave of the llr, by name."""
-        return self._evidence.remainder()
+        return self.explanation.remainder()
 
     @property
     def timeline(self) -> list[Stretch]:
         """The llr along time, as a `(start, end, share)` for each half second of speech."""
-        return self._evidence.timeline()
+        return self.explanation.timeline()
 
-    @property
+    @cached_property
     def word_totals(self) -> list[Total]:
         """The share of each word that the test recording repeats, with its margin of error."""
-        return self._evidence.word_totals()
+        return self.explanation.word_totals()
 
-    @property
+    @cached_property
     def sound_totals(self) -> list[Total]:
         """The same for each phone, or each letter if the model has no lexicon. It takes the recording's words."""
-        return self._evidence.sound_totals()
+        return self.explanation.sound_totals()
 
     @property
     def shared_words(self) -> list[str]:
         """The test recording's words that the enrolment is known to hold too."""
-        return self._evidence.shared_words()
+        return self.explanation.shared_words()
 
     def as_dict(self) -> dict[str, Any]:
         """Everything, for JSON."""
@@ -104,8 +115,18 @@ class Result:
         }
 
     def accepts(self, p_target: float, *, c_miss: float = 1.0, c_fa: float = 1.0) -> bool:
-        """Whether "same speaker" is the cheaper decision, given its prior probability and the costs of errors.
+        """Decide, at the least expected cost.
 
-        Without evidence it never is.
+        Parameters
+        ----------
+        p_target : float
+            The prior probability of the same speaker.
+        c_miss, c_fa : float
+            The costs of rejecting the right speaker, and of accepting a wrong one.
+
+        Returns
+        -------
+        bool
+            Whether "same speaker" is the cheaper decision. Without evidence it never is.
         """
         return self.llr > Costs(p_target, c_miss, c_fa).threshold and self.usable

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 import kwfast
+from kwfast.cli.case_report import Population, Report, ReportAudio, compared, reopened
 from kwfast.cli.options import Encoder, Json, Vectors, pairs
 from kwfast.cli.printing import echo, print_table
 from kwfast.cli.recordings import (
@@ -45,6 +46,9 @@ def compare(
     p_target: PTarget = None,
     c_miss: CMiss = 1.0,
     c_fa: CFa = 1.0,
+    report: Report = None,
+    population: Population = "",
+    audio: ReportAudio = True,
     encoder: Encoder = None,
     as_json: Json = False,
 ) -> None:
@@ -52,13 +56,13 @@ def compare(
 
     Give --channel, --segments, --talker, --words or --text once for both recordings, or once for each.
     """
-    from kwfast.api.list_file import Source
+    from kwfast.api.sources import Source
 
     known, test = sides_of(
         [first, second], words or (None if talker else [Path("none")]), channel, talker, segments, {}, texts=text
     )
     model = kwfast.pretrained()
-    result = model.verify(known, test)
+    result = compared(model, model.enroll(known), [known], test, report, population, audio)
     decision = decision_of(result, p_target, c_miss, c_fa)
     if as_json:
         print_json(result, decision, model, [Source.of(known)], Source.of(test))
@@ -77,6 +81,9 @@ def enroll(
     only: Annotated[str | None, typer.Option("--set", help="With --corpus: the speakers of this set alone.")] = None,
     add: Annotated[bool, typer.Option("--add", help="Add to the sides of a speaker who is listed.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the sides of a speaker who is listed.")] = False,
+    keep_audio: Annotated[
+        bool, typer.Option("--keep-audio", help="Keep the audio in the list, so that `rebuild` needs no files.")
+    ] = False,
     words: WordFiles = None,
     text: Texts = None,
     channel: Channels = None,
@@ -108,7 +115,7 @@ def enroll(
         sides = iter(sides_of(paths, words, channel, talker, segments, information, texts=text, named=bool(parts)))
         speakers = {speaker: [next(sides) for _ in own] for speaker, own in files.items()}
     listed = kwfast.WatchList(watch_list, kwfast.load(model, parts=parts) if model else None, parts=parts)
-    listed.enroll_many(speakers, existing="add" if add else "replace" if replace else "refuse")
+    listed.enroll_many(speakers, existing="add" if add else "replace" if replace else "refuse", keep_audio=keep_audio)
     echo(f"Enrolled {name or f'{len(speakers):,} speakers'}. {watch_list} lists {len(listed):,}.")
 
 
@@ -136,7 +143,7 @@ def rebuild(
     vectors: Vectors = None,
     encoder: Encoder = None,
 ) -> None:
-    """Move a watch-list to another model, enrolling its speakers again from their files."""
+    """Move a watch-list to another model, enrolling its speakers again from their files or their kept audio."""
     listed = kwfast.WatchList(watch_list)
     for name, reason in listed.rebuild(kwfast.load(model, parts=pairs(vectors, "--vectors")), drop=drop).items():
         echo(f"Dropped {name!r}: {reason}")
@@ -168,13 +175,16 @@ def verify(
     p_target: PTarget = None,
     c_miss: CMiss = 1.0,
     c_fa: CFa = 1.0,
+    report: Report = None,
+    population: Population = "",
+    audio: ReportAudio = True,
     all_words: Annotated[bool, typer.Option("--all-words", help="Show the share of every word.")] = False,
     vectors: Vectors = None,
     encoder: Encoder = None,
     as_json: Json = False,
 ) -> None:
     """Say how strongly a recording points to a known speaker, and where."""
-    from kwfast.api.list_file import Source
+    from kwfast.api.sources import Source
     from kwfast.store.ownership import kind_of
     from kwfast.store.schema import LIST_FILE
 
@@ -203,7 +213,8 @@ def verify(
         is_list = kind_of(source) == LIST_FILE
         model = kwfast.WatchList(source, parts=parts).model if is_list else kwfast.load(source, parts=parts)
         speaker, sources = model.enroll(known), list(map(Source.of, known))
-    result = model.verify(speaker, test)
+    shown = reopened(sources) if name and report else [] if name else known
+    result = compared(model, speaker, shown, test, report, population, audio)
     decision = decision_of(result, p_target, c_miss, c_fa)
     if as_json:
         print_json(result, decision, model, sources, Source.of(test))

@@ -20,6 +20,8 @@ class Units(Struct, frozen=True, kw_only=True, omit_defaults=True):
     frontends: tuple[str, ...] = ()  # the first one aligns the words for all
     keywords: tuple[str, ...] = ()
     keyword_count: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    states: Annotated[int, Meta(ge=1, le=100)] | None = None  # of a keyword
+    sound_states: Annotated[int, Meta(ge=1, le=10)] | None = None  # of a phone or a letter
     gaussians: Annotated[int, Meta(ge=1, le=8192)] | None = None
     alignment: Literal["baum-welch", "viterbi"] = "viterbi"
     vocabulary: Annotated[int, Meta(ge=1, le=10**6)] = 20_000
@@ -61,6 +63,17 @@ class Extractor(Family, ABC):
     def present(self, rows: Rows) -> np.ndarray:
         """(n,) whether each row holds any data."""
         return rows["present"]
+
+    def pooled(self, rows: Rows, seconds: np.ndarray, sample: Utterance) -> Rows:
+        """A long utterance's row, from the rows of its parts, which hold so many (n,) `seconds` of speech.
+
+        What does not add up can be measured in a `sample` of the whole.
+        """
+        weights = seconds if seconds.any() else None
+        return {
+            field: values.max(axis=0) if values.dtype == bool else np.average(values, axis=0, weights=weights)
+            for field, values in rows.items()
+        }
 
     def vectors(self, rows: Rows, tau: float, *, scaled: bool) -> list[np.ndarray]:
         """(n, D) for each view, centred on the background."""

@@ -102,6 +102,11 @@ class Ubm(Extractor):
     def present(self, rows: Rows) -> np.ndarray:
         return rows["occupancy_0"].sum(axis=(1, 2)) > 0
 
+    def pooled(self, rows: Rows, seconds: np.ndarray, sample: Utterance) -> Rows:
+        """Each part fits better than the whole would, being normalised for its own level and channel."""
+        fits = {field: value for field, value in self.extract(sample).items() if field.startswith("fit_")}
+        return {field: values.sum(axis=0) for field, values in rows.items()} | fits
+
     def quality(self, rows: Rows) -> Rows:
         return {"fit": np.where(self.present(rows), rows["fit_0"], np.nan)}
 
@@ -163,7 +168,7 @@ class WordHmms(Ubm):
         if not keywords and not (cls.sub_words and sum(map(len, durations.values())) >= FEWEST_TOKENS):
             return None
         inventory = make_inventory(durations, keywords, background.lexicon, sub_words=cls.sub_words)
-        return cls.trained(units, background, inventory)
+        return cls.trained(units, background, inventory.resized(units.states, units.sound_states))
 
     def likelihood_ratios(self, frames: np.ndarray, tokens: Tokens, means: np.ndarray, top: int) -> np.ndarray:
         return likelihood_ratios(self.pools[0], frames, tokens, means, n_threads=1)

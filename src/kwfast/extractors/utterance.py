@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from kwfast.acoustic.units import word_frames
 from kwfast.corpus.side import Side
 from kwfast.corpus.words import Words
 from kwfast.extractors.spoken_words import SpokenWords, words_inside
@@ -15,7 +16,9 @@ from kwfast.frontend.features import Analysis, FrontEnd
 from kwfast.frontend.fingerprint import within_speech
 from kwfast.frontend.frame_hashes import frame_hashes
 from kwfast.frontend.normalise import normalise
+from kwfast.frontend.quality import words_fit
 from kwfast.frontend.spectrum import FRAME_RATE
+from kwfast.frontend.speech import covered
 from kwfast.segmentation.sound_models import Speech
 from kwfast.segmentation.turns import Turns
 
@@ -38,6 +41,7 @@ class Utterance:
     audio: tuple[np.ndarray, int] | None = None  # its samples and their rate, where they are at hand
     turns: Turns | None = None  # where the model looks for them
     spoken: SpokenWords | None = None  # all the side's words, also those outside the mask
+    context: np.ndarray | None = None  # (T,) the speech that features are normalised over, if more than `speech`
     _results: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -57,9 +61,10 @@ class Utterance:
 
     def frames(self, frontend: FrontEnd) -> np.ndarray:
         """(T, D) features of every frame, normalised over the speech."""
+        speech = self.speech if self.context is None else self.context
         if isinstance(self.source, Analysis):
-            return self.once((frontend, self.warp), partial(self.source.frames, frontend, self.speech, self.warp))
-        return self.once(frontend.normalise, partial(normalise, self.source, self.speech, frontend.normalise))
+            return self.once((frontend, self.warp), partial(self.source.frames, frontend, speech, self.warp))
+        return self.once(frontend.normalise, partial(normalise, self.source, speech, frontend.normalise))
 
     def for_alignment(self, frontend: FrontEnd) -> Speech:
         if isinstance(self.source, Analysis):
@@ -83,6 +88,18 @@ class Utterance:
             samples, rate = self.samples()
         return samples[: int(seconds * rate)], rate
 
+    def with_words(self, spoken: SpokenWords | None) -> Self:
+        if spoken is None:
+            return self
+        frames, words = len(self.speech), spoken.inside(self.mask)
+        if self.analysis is None:  # no VAD can be run on unknown features, so the words mark the speech
+            starts, ends = word_frames(words, frames).T if words else np.array([[0], [frames]])
+            speech = self.speech & covered(starts, ends, frames)
+            return replace(self, speech=speech, words=words, spoken=spoken, _results={})
+        given = spoken.timed and words_inside(spoken.timed, self.mask)
+        misfit = given is not None and not words_fit(word_frames(given, frames), self.speech)
+        return replace(self, words=None if misfit else words, words_misfit=misfit, spoken=spoken)
+
     def warped(self, warp: float) -> Self:
         """The same words from a shorter or longer vocal tract (VTLP): a made-up speaker for the background."""
         return replace(self, warp=warp)
@@ -93,6 +110,10 @@ class Utterance:
         mask = mask if self.mask is None else mask & self.mask
         audio = self.audio or self._results.get("samples")
         return replace(self, speech=self.speech & mask, words=words, mask=mask, whole=False, audio=audio, _results={})
+
+    def part(self, mask: np.ndarray) -> Self:
+        """As `masked`, but its features stay as they are, so the statistics of parts add up to those of the whole."""
+        return replace(self.masked(mask), context=self.speech)
 
     def excerpt(self, seconds: float) -> Self:
         """So many seconds of speech, from the end, because a call starts with greetings."""

@@ -24,7 +24,19 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False, durable: b
     A private file is for its owner alone. A durable one is on the disk, under its new name, when the block ends;
     a cache that carries checksums can do without that wait. `store.ownership` says which paths may be replaced.
     """
-    path = Path(path)
+    with aside(path := Path(path), private=private) as temporary:
+        yield temporary
+        if durable:
+            _sync(temporary, os.O_RDWR)
+        _rename(temporary, path)
+    if durable:
+        with suppress(OSError):  # Windows and some file systems cannot sync a folder
+            _sync(path.parent, os.O_RDONLY)
+
+
+@contextmanager
+def aside(path: Path, *, private: bool) -> Iterator[Path]:
+    """Yield an empty file beside `path`, which is deleted when the block ends."""
     temporary = path.with_name(f".{_name_hash(path.name)}-{secrets.token_hex(8)}.unfinished")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,16 +45,10 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False, durable: b
             if private and sys.platform == "win32":  # which ignores the mode
                 make_private(temporary)
             yield temporary
-            if durable:
-                _sync(temporary, os.O_RDWR)
-            _rename(temporary, path)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise KwfastError(f"{path}: cannot be written: {error.strerror or error}") from error
-    if durable:
-        with suppress(OSError):  # Windows and some file systems cannot sync a folder
-            _sync(path.parent, os.O_RDONLY)
 
 
 def unfinished(folder: Path, name: str | None = None) -> list[Path]:

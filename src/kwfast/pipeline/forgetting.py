@@ -10,16 +10,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from kwfast.api.list_file import ListContents, model_path, updating
+from kwfast.api.list_file import ListFile
 from kwfast.api.model import load, speaker_mark
 from kwfast.errors import InputError, KwfastError
 from kwfast.formats.atomic import unfinished
 from kwfast.formats.tables import read_table, write_table
 from kwfast.formats.text import PathLike, read_text
 from kwfast.pipeline.folder import WorkFolder
+from kwfast.scoring.voiceprints import recordings_in
 from kwfast.store.index import INDEX, Index, prune, write_index
 from kwfast.store.ownership import kind_of
-from kwfast.store.records import read_outline, read_record, write_record
+from kwfast.store.records import read_outline
 from kwfast.store.schema import LIST_FILE, MODEL_FILE
 
 
@@ -43,9 +44,20 @@ class Forgotten:
 def forget(speaker: str, paths: PathLike | Iterable[PathLike]) -> Forgotten:
     """Remove a speaker from watch-lists, and from the stores, caches and score tables in the folders of runs.
 
-    `speaker` is their name in a list, or their id in the corpus. A folder's own lists and models are included; other
-    models among `paths` are only checked. The user's own files are never touched. If anything is left undone, all the
-    rest is done first, and then an error names it.
+    The user's own files are never touched. If anything is left undone, all the rest is done first, and then an error
+    names it.
+
+    Parameters
+    ----------
+    speaker : str
+        Their name in a list, or their id in the corpus.
+    paths : path or list of paths
+        Lists, folders and models. A folder's own lists and models are included; models are only checked.
+
+    Returns
+    -------
+    Forgotten
+        Where they were removed, and the models to `retrain`, which were trained on them.
     """
     given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     folders = [path.parent if (path / INDEX).exists() else path for path in given if path.is_dir()]
@@ -83,13 +95,14 @@ def _noting(failures: list[str]) -> Iterator[None]:
 
 def _forget_listed(given: Path, speaker: str, done: Forgotten) -> list[Path]:
     """Returns the list's copy of its model, if it has one: a backup of a list has none."""
-    with updating(path := given.resolve()):
-        listed = read_record(path, LIST_FILE, ListContents)
-        models = [model for model in [model_path(path, listed.model)] if model.exists()]
-        if speaker in listed.sources and listed.enrolments:
-            write_record(path, LIST_FILE, listed.without({speaker}))
+    with (file := ListFile(given.resolve())).held():
+        with file.reading() as tables:
+            models = [model for model in [file.model_path(tables.model)] if model.exists()]
+            rows = {} if (id := tables.find(speaker)) is None else tables.rows([id], "voiceprint")
+        for id, row in rows.items():
+            file.update([id], [])
             done.removed_from.append(given)
-            recordings = listed.enrolments.recordings[list(listed.sources).index(speaker)]  # perhaps under another id
+            recordings = recordings_in(row.voiceprint)  # the model may hold them under another id
             done.retrain += [model for model in models if np.isin(recordings, load(model).known_audio.digests).any()]
     return models
 
@@ -97,7 +110,7 @@ def _forget_listed(given: Path, speaker: str, done: Forgotten) -> list[Path]:
 def _forget_in_folder(folder: WorkFolder, speaker: str, done: Forgotten, failures: list[str]) -> None:
     for name in (lock.stem for lock in folder.path.glob("?*.lock")):
         if unfinished(folder.path, name):
-            with updating(folder.path / name):  # which deletes what a killed update of this list left
+            with ListFile(folder.path / name).held():  # which deletes what a killed update of this list left
                 pass
     if (folder.path / ".lock").exists() or folder.index():
         with folder.held():
@@ -139,4 +152,4 @@ def _drop_trials(folder: WorkFolder, path: Path, sides: set[str], models: set[st
         segments, rows = {side.lower() for side in sides}, map(str.split, read_text(path).splitlines())
         kept = [r for r in rows if r[4] not in models and segments.isdisjoint([r[5].lower(), f"{r[5]}:{r[6]}".lower()])]
         with ledger.writing(path) as temporary:
-            temporary.write_text("".join(" ".join(row) + "\n" for row in kept), encoding="utf-8")
+            temporary.write_text("".join(" ".join(row) + "\n" for row in kept), encoding="utf-8", newline="\n")
