@@ -1,4 +1,5 @@
 import shutil
+import sys
 from contextlib import ExitStack
 
 import h5py
@@ -96,6 +97,10 @@ def test_files_that_are_open_in_h5py_are_neither_missed_nor_lost(folder, callers
     with ExitStack() as stack:
         for path in folder.glob("store/*/*.h5"):
             stack.enter_context(h5py.File(path))
+        if sys.platform == "win32":  # which cannot delete an open file
+            with pytest.raises(kwfast.InputError, match="may still be in these files"):
+                kwfast.forget("eval01", folder)
+            stack.close()
         kwfast.forget("eval01", folder)
     assert holding(folder, [b"eval01"]) == set() and callers.names == ["eval00"]
     assert len(kwfast.Store(folder / "store").supervectors("gmm")) == 4 * 23

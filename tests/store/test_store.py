@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import kwfast
 from kwfast.errors import DamagedFileError
+from kwfast.formats.atomic import replacing
 from kwfast.store.ragged import Ragged, join, merged, take
 from kwfast.store.records import identity, read_record, write_record
 from kwfast.store.schema import stored
@@ -74,6 +75,12 @@ def test_a_brief_reader_does_not_stop_a_writer(tmp_path):
     threading.Timer(0.2, path.open("rb").close).start()
     write_record(path, "test", RECORD)
     assert read_record(path, "test", Record).note == "text"
+
+
+def test_a_last_byte_of_ctrl_z_is_kept(tmp_path):
+    with replacing(tmp_path / "file") as temporary:
+        temporary.write_bytes(b"\r\n\x1a")
+    assert (tmp_path / "file").read_bytes() == b"\r\n\x1a"
 
 
 def test_a_record_is_for_its_owner_alone(tmp_path):

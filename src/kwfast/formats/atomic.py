@@ -76,7 +76,7 @@ def _rename(temporary: Path, path: Path) -> None:
 
 
 def _sync(path: Path, mode: int) -> None:
-    descriptor = os.open(path, mode)
+    descriptor = os.open(path, mode | getattr(os, "O_BINARY", 0))  # or Windows would cut off a last byte of Ctrl-Z
     try:
         os.fsync(descriptor)
     finally:

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -99,6 +99,8 @@ def locked(path: Path, waiting: Callable[[], object] = lambda: None) -> Iterator
         yield
     finally:
         lock.release()
+        with suppress(OSError):  # `forget` finds unfinished work by this file, which filelock deletes on Windows
+            path.touch()
 
 
 class Ledger:
