@@ -1,8 +1,8 @@
 """A list's file under several writers, kills, a full disk and damage."""
 
 import multiprocessing
+import os
 import random
-import resource
 import sqlite3
 import time
 from contextlib import closing
@@ -16,8 +16,10 @@ from kwfast.errors import DamagedFileError
 from kwfast.store.list_tables import Row
 from tests.jobs import QUICK
 from tests.lists import traces_of
+from tests.permissions import is_private
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +40,7 @@ def started(function, *arguments):
     return process
 
 
+@needs_fork
 def test_four_writers_a_reader_and_25_kills_lose_nothing(callers, simulated_sides, tmp_path):
     side, test, log = simulated_sides["eval00-0"], simulated_sides["dev00-1"], tmp_path / "log"
     expected, rng = callers.verify("dev00", test).llr, random.Random(0)
@@ -87,9 +90,12 @@ def test_four_writers_a_reader_and_25_kills_lose_nothing(callers, simulated_side
         assert file.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+@needs_fork
 @pytest.mark.parametrize("room", [0.1, 0.9, 1.1])
 def test_a_full_disk_loses_nothing(callers, simulated_sides, room):
     """A limit on the size of files stands in for it, and stops the journal or the list itself."""
+    import resource
+
     test = simulated_sides["dev00-1"]
     expected = callers.identify(test)
 
@@ -117,6 +123,16 @@ def test_no_bytes_outlast_a_speaker_however_the_rows_have_moved(tmp_path):
     content = file.path.read_bytes()
     assert all(mark.encode() in content for mark in listed.values()) and list(tmp_path.iterdir()) == [file.path]
     assert not any(mark.encode() in content for mark in gone)
+
+
+def test_the_journal_is_as_private_as_the_list(tmp_path):
+    def rows():
+        yield Row("first", b"")
+        assert is_private(tmp_path / "50% #1 話-journal")
+
+    (file := ListFile(tmp_path / "50% #1 話")).rewrite("model", [Row("old", b"")])
+    file.update([1], rows())
+    assert list(tmp_path.iterdir()) == [file.path]
 
 
 def test_forgetting_takes_the_kept_audio_and_what_was_replaced(callers, simulated_sides):

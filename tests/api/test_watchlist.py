@@ -1,5 +1,4 @@
 import shutil
-import stat
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -12,6 +11,7 @@ from kwfast.calibration.alarms import AlarmRates
 from kwfast.scoring import voiceprints
 from kwfast.store.list_tables import Tables
 from tests.jobs import QUICK, after, quick, remade, words_of
+from tests.permissions import is_private
 
 NAMES = ["dev00", "dev01", "dev02", "dev03"]
 
@@ -40,7 +40,7 @@ def test_a_list_reopens_and_scores_as_its_model_does(callers, model, simulated_s
     assert dict(answer.candidates) == pytest.approx(expected, abs=1e-3)
     assert answer.name == "dev01" == answer.candidates[0].name
     assert again.verify("dev02", test).llr == pytest.approx(expected["dev02"], abs=1e-3)
-    assert {stat.S_IMODE(path.stat().st_mode) for path in (again.path, again.model_path)} == {0o600}
+    assert is_private(again.path) and is_private(again.model_path)
 
 
 def test_a_listed_name_needs_add_or_replace(callers, model, simulated_sides):

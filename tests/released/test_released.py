@@ -99,6 +99,7 @@ def test_a_list_is_only_read_until_it_is_updated_and_then_stays_whole(released, 
     assert follower.verify("known", test).scores == pytest.approx(expected.scores, abs=0.005)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("step", ["os.fsync", "pathlib.Path.replace", "kwfast.store.list_tables.Tables.update"])
 def test_a_kill_cannot_harm_a_lists_migration(released, step, monkeypatch):

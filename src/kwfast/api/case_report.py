@@ -97,7 +97,7 @@ def case_report(
     )
     with ledger.writing(path) as temporary:
         temporary.chmod(0o600)
-        temporary.write_text(page, "utf-8", "replace")
+        temporary.write_text(page, "utf-8", "replace", newline="\n")
     return result
 
 

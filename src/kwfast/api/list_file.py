@@ -14,7 +14,7 @@ from kwfast.formats.text import file_version
 from kwfast.scoring.enrolment import Enrolments
 from kwfast.scoring.voiceprints import whole_voiceprint
 from kwfast.store import schema
-from kwfast.store.list_tables import Row, Tables, connected, discard_journal, fill, transaction
+from kwfast.store.list_tables import Row, Tables, connected, discard_journal, fill, prepare_journal, transaction
 from kwfast.store.ownership import check_replaceable, is_list_database, locked
 from kwfast.store.ragged import take
 from kwfast.store.records import read_record
@@ -103,6 +103,7 @@ class ListFile:
                 yield new
                 with connected(self.path) as old:
                     old.execute("PRAGMA synchronous = EXTRA")
+                    prepare_journal(self.path)
                     new.backup(old)
             return
         discard_journal(self.path)

@@ -1,6 +1,7 @@
 """The options of `verify` and `compare` that write a case report."""
 
 import shlex
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -32,7 +33,7 @@ def compared(
 ) -> "kwfast.Result":
     if report is None:
         return model.verify(speaker, test)
-    command = shlex.join(["kwfast", *sys.argv[1:]])
+    command = (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(["kwfast", *sys.argv[1:]])
     result = kwfast.case_report(
         report, model, known, test, population=population, audio=audio, speaker=speaker, command=command
     )

@@ -75,7 +75,7 @@ def write_report(
     """Write the page, and give each section's plots as SVG. No id of a model, side or speaker appears in them."""
     findings = [_examine(section, costs) for section in sections]
     page = rendered("report.html", findings=findings, keywords=keywords, facts=facts, costs=costs)
-    Path(path).write_text(page, "utf-8", "replace")
+    Path(path).write_text(page, "utf-8", "replace", newline="\n")
     return [
         {name: svg(plot, list(found.systems) if name == "det" else ()) for name, plot in found.plots.items()}
         for found in findings
@@ -85,7 +85,7 @@ def write_report(
 def write_det_plot(path: str | os.PathLike[str], systems: Mapping[str, ArrayLike], is_target: ArrayLike) -> None:
     """Save the DET curves of named scores (T,) as a standalone SVG file with a legend. The first stands out."""
     plot = plots.det_plot([SortedScores.of(scores, is_target) for scores in systems.values()])
-    Path(path).write_text(svg(plot, list(systems)), "utf-8", "replace")
+    Path(path).write_text(svg(plot, list(systems)), "utf-8", "replace", newline="\n")
 
 
 def _examine(section: Section, costs: Costs) -> _Findings:

@@ -152,4 +152,4 @@ def _drop_trials(folder: WorkFolder, path: Path, sides: set[str], models: set[st
         segments, rows = {side.lower() for side in sides}, map(str.split, read_text(path).splitlines())
         kept = [r for r in rows if r[4] not in models and segments.isdisjoint([r[5].lower(), f"{r[5]}:{r[6]}".lower()])]
         with ledger.writing(path) as temporary:
-            temporary.write_text("".join(" ".join(row) + "\n" for row in kept), encoding="utf-8")
+            temporary.write_text("".join(" ".join(row) + "\n" for row in kept), encoding="utf-8", newline="\n")

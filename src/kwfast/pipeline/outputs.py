@@ -83,7 +83,7 @@ class Outputs:
             self._write_fusions(model, section)
             metrics["conditions"].setdefault(section.condition, {})[section.set] = _metrics(section)
         with self.writing(METRICS) as path:
-            path.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+            path.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8", newline="\n")
         self._write_report(model, [_as_reported(section) for section in sections if len(section.trials)], keywords)
         return metrics
 
@@ -102,7 +102,7 @@ class Outputs:
                 with self.writing(
                     f"plots/{file_name(section.condition, section.set, name, 'svg')}", durable=False
                 ) as path:
-                    path.write_text(image, "utf-8", "replace")
+                    path.write_text(image, "utf-8", "replace", newline="\n")
         for path in {*self.folder.score_files(), *self.folder.path.glob("plots/*")} - set(self.written):
             self.ledger.remove(path)
 

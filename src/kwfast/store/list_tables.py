@@ -3,6 +3,7 @@
 import json
 import secrets
 import sqlite3
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -12,6 +13,8 @@ from typing import NamedTuple
 import xxhash
 
 from kwfast.errors import DamagedFileError, InputError, KwfastError
+from kwfast.formats.permissions import make_private
+from kwfast.store.ownership import database_uri
 from kwfast.store.schema import FORMAT_VERSION, LIST_APPLICATION_ID, LIST_FILE
 
 _PAGE = 1024
@@ -127,7 +130,7 @@ def connected(path: Path, shown: Path | None = None) -> Iterator[sqlite3.Connect
     """A connection for one use, so that threads and forks share none. Errors name the file `shown`, or else `path`."""
     _check_journal(path)
     try:
-        connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=_PATIENCE, isolation_level=None, uri=True)
+        connection = sqlite3.connect(f"{database_uri(path)}?mode=rw", timeout=_PATIENCE, isolation_level=None, uri=True)
         with closing(connection):
             yield connection
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
@@ -154,8 +157,17 @@ def transaction(path: Path, *, writes: bool = False) -> Iterator[Tables]:
             raise InputError(f"has format version {version}; upgrade kwfast, which reads {FORMAT_VERSION}", path)
         if path.stat().st_size < pages * _PAGE:
             raise sqlite3.DataError("it is cut short")
+        if writes:
+            prepare_journal(path)
         yield Tables(connection)
         connection.commit()
+
+
+def prepare_journal(path: Path) -> None:
+    """Before a write, which copies voiceprints there. On Windows, SQLite would not make it as private as the list."""
+    if sys.platform == "win32":
+        _journal(path).touch()
+        make_private(_journal(path))
 
 
 def discard_journal(path: Path) -> None:

@@ -7,9 +7,11 @@ import hashlib
 import json
 import os
 import sqlite3
+import stat
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import h5py
 import xxhash
@@ -50,11 +52,16 @@ def is_list_database(path: Path) -> bool:
     if not path.is_file():
         return False
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
+        with closing(sqlite3.connect(f"{database_uri(path)}?mode=ro&immutable=1", uri=True)) as connection:
             connection.execute("PRAGMA writable_schema = ON")  # to read the header even in the middle of an update
             return connection.execute("PRAGMA application_id").fetchone() == (LIST_APPLICATION_ID,)
     except sqlite3.DatabaseError:
         return False
+
+
+def database_uri(path: Path) -> str:
+    """`Path.as_uri` would make a host of a Windows share's server, which SQLite refuses."""
+    return "file:" + quote(os.fsencode(path.absolute()), safe="")
 
 
 def stated_kind(file: h5py.File) -> str:
@@ -92,6 +99,8 @@ def locked(path: Path, waiting: Callable[[], object] = lambda: None) -> Iterator
         yield
     finally:
         lock.release()
+        with suppress(OSError):  # `forget` finds unfinished work by this file, which filelock deletes on Windows
+            path.touch()
 
 
 class Ledger:
@@ -149,4 +158,9 @@ class Ledger:
 
 
 def _holds_data(path: Path) -> bool:
-    return path.exists() and not (path.is_file() and path.stat().st_size == 0)
+    """Looks only once: on Windows, a lock's file goes whenever its holder lets go."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return status.st_size > 0 or not stat.S_ISREG(status.st_mode)
