@@ -16,11 +16,12 @@ from tests.jobs import QUICK
 from tests.released.cases import CASES, PARTS, sample_side
 
 VERSIONS = sorted(Path(__file__).parent.glob("version-*"))
+FIRST_VERSION = pytest.mark.parametrize("released", VERSIONS[:1], ids=["version-1"], indirect=True)
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
 def released(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "released")
+    return shutil.copytree(request.param, tmp_path / request.param.name)
 
 
 def test_every_kind_of_scorer_and_the_store_open():
@@ -40,6 +41,7 @@ def test_every_kind_of_scorer_and_the_store_open():
 def test_a_list_and_its_model_give_the_same_scores_also_when_written_anew(released, case, monkeypatch):
     expected = json.loads((released / case / "expected.json").read_text())
     known, test = (sample_side(released, case, name) for name in ("known", "test"))
+    is_first = released.name == VERSIONS[0].name
     callers = kwfast.WatchList(released / case / "list.h5", parts=PARTS.get(case))
     listed = callers.verify("known", test)
     callers.enroll("again", known)
@@ -49,12 +51,12 @@ def test_a_list_and_its_model_give_the_same_scores_also_when_written_anew(releas
     for result in (listed, reopened.verify("known", test), reopened.verify("again", test)):
         assert result.scores == pytest.approx(expected["scores"], abs=0.005)
         assert result.llr == pytest.approx(expected["llr"], abs=0.01)
-        assert any("train it again" in warning for warning in result.warnings)
+        assert any("train it again" in warning for warning in result.warnings) == is_first
     monkeypatch.setattr(roster, "SHORT_LIST", 1)
     assert dict(reopened.identify(test).candidates) == pytest.approx(
         dict.fromkeys(["known", "again"], listed.llr), abs=0.01
     )
-    assert "train it again" in reopened.model.description["Retrain"]
+    assert ("Retrain" in reopened.model.description) == is_first
 
 
 def test_a_model_and_its_recalibrations_accept_each_others_speakers(released, tmp_path):
@@ -81,6 +83,7 @@ def test_a_runs_folder_can_forget_and_be_run_again(released, simulated_corpus):
     assert cached and not any(path.exists() for path in cached)
 
 
+@FIRST_VERSION
 def test_a_list_is_only_read_until_it_is_updated_and_then_stays_whole(released, monkeypatch):
     path, test = released / "default/list.h5", sample_side(released, "default", "test")
     before = {each: each.read_bytes() for each in path.parent.iterdir()}
@@ -102,6 +105,7 @@ def test_a_list_is_only_read_until_it_is_updated_and_then_stays_whole(released, 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("step", ["os.fsync", "pathlib.Path.replace", "kwfast.store.list_tables.Tables.update"])
+@FIRST_VERSION
 def test_a_kill_cannot_harm_a_lists_migration(released, step, monkeypatch):
     path, test = released / "default/list.h5", sample_side(released, "default", "test")
     callers = kwfast.WatchList(path)

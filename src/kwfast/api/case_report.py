@@ -19,6 +19,7 @@ from kwfast.corpus.side import Side
 from kwfast.evaluation.pages import page_script, rendered
 from kwfast.evaluation.plots import tippett_plot
 from kwfast.extractors.embedding import Embedding
+from kwfast.formats.permissions import make_private
 from kwfast.formats.text import PathLike
 from kwfast.frontend.spectrum import FRAME_RATE
 from kwfast.store.ownership import Ledger
@@ -96,7 +97,7 @@ def case_report(
         versions=_versions(model),
     )
     with ledger.writing(path) as temporary:
-        temporary.chmod(0o600)
+        make_private(temporary)
         temporary.write_text(page, "utf-8", "replace", newline="\n")
     return result
 
