@@ -34,7 +34,7 @@ jobs:
           msystem: UCRT64
           install: mingw-w64-ucrt-x86_64-gcc
       - if: runner.os == 'Windows'
-        run: echo '${{ steps.msys2.outputs.msys2-location }}\ucrt64\bin' >>"$GITHUB_PATH"
+        run: echo '${{ steps.msys2.outputs.msys2-location }}/ucrt64/bin' >>"$GITHUB_PATH"
 
       - name: Build the sdist, and kwfast's wheels from it
         run: |
