@@ -57,5 +57,5 @@ def test_a_pages_links_and_examples_work(page):
             assert load_recipe("example.toml").systems
         else:
             for line in code.replace("\\\n", "").splitlines():
-                if line.startswith("kwfast") and re.search(r" demo\b|callers\.db", line[len("kwfast demo") :]):
+                if re.match(r"kwfast (?!demo).*( demo\b|callers\.db)|kwfast recipe", line):
                     assert not app(shlex.split(line, comments=True)[1:], standalone_mode=False)

@@ -98,7 +98,7 @@ def test_without_word_times_the_systems_that_need_none_go_on(simulated_corpus, t
     kwfast.run(corpus, tmp_path / "out")
     assert scores(tmp_path / "out")["hmm_supervector"].is_null().all()
     assert eer(corpus, tmp_path / "out") < 0.3
-    with pytest.raises(kwfast.InputError, match=r"'keywords'.*word times"):
+    with pytest.raises(kwfast.InputError, match=r"'keywords'.*give the sides a `text`"):
         kwfast.train(corpus, "boakye2004")
 
 

@@ -135,8 +135,10 @@ def test_score_verify_and_identify_agree(model, people, tmp_path):
     callers.enroll_many({name: [sides[each] for each in own] for name, own in good.items()})
     found = callers.identify(sides["test"])
     for name in good:
-        assert callers.verify(name, sides["test"]).llr == pytest.approx(scored[name], abs=1e-3)
-        assert dict(found.candidates)[name] == pytest.approx(scored[name], abs=1e-3)
+        listed, enrolled = callers.verify(name, sides["test"]).llr, [sides[each] for each in good[name]]
+        assert model.verify(enrolled, sides["test"]).llr == pytest.approx(scored[name], abs=1e-3)
+        assert listed == pytest.approx(scored[name], abs=0.01)  # a list rounds its voiceprints
+        assert dict(found.candidates)[name] == pytest.approx(listed, abs=1e-3)
     assert scored["common"] > 0 > scored["dominant"] and scored["mixed"] == 0 and found.talker.name == "2"
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from msgspec import structs
 
 from kwfast.acoustic.units import Inventory, make_inventory, word_frames
+from kwfast.acoustic.word_search import FILLER
 from kwfast.extractors.front_ends import FrontEnds
 from kwfast.frontend.features import FrontEnd
 from kwfast.frontend.normalise import reference_frames
@@ -25,6 +26,7 @@ _FRAMES, _HELD_OUT_FRAMES = 600_000, 120_000
 _FEWEST_FRAMES = 2000  # from each side that has them, so that a few hundred speakers are met
 _SIDES_A_ROUND = 32  # are read at a time, until there are frames enough
 _LETTER_PAIRS = 40  # without a lexicon; the "t" of "th" is another sound than the others
+_FILLER_FACTORS = (1.0, 1.25, 1.5, 2.0)
 _CEPSTRA = 13  # the higher ones tell more of the speaker than of the sound
 
 
@@ -61,7 +63,13 @@ def train_aligner(
     if not sounds:
         return None
     sounds = with_usual_shortfall(sounds, unseen or examples, each)
-    return Aligner(frontend, sounds, TextCalibration.fit(sounds, unseen, each), recipe.check_words)
+    # Where even the right words fit loosely, a cheap filler would take them, and a missing word would count as said.
+    for factor in _FILLER_FACTORS:
+        priced = replace(sounds, shortfall=factor * sounds.shortfall)
+        calibration = TextCalibration.fit(priced, unseen, each)
+        if calibration is None or calibration.rejects(FILLER * priced.shortfall):
+            break
+    return Aligner(frontend, priced, calibration, recipe.check_words)
 
 
 def _inventory(job: Job, examples: Sequence[Example]) -> Inventory:

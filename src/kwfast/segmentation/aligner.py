@@ -8,12 +8,11 @@ import numpy as np
 
 from kwfast.frontend.features import FrontEnd
 from kwfast.segmentation.sound_models import SoundModels, Speech
-from kwfast.segmentation.text_calibration import TextCalibration
+from kwfast.segmentation.text_calibration import EVIDENTLY_NOT, TextCalibration
 from kwfast.store import schema
 
 _NEIGHBOURS = 2  # words on each side that are judged with a word, since one alone is too short to tell
 _PRIOR = (-4.0, 2.0)  # the ends of its log odds: how well all the words fit is the prior for each
-_EVIDENTLY_NOT = -2.0
 _MOST_MOVE = 100  # frames
 
 
@@ -50,7 +49,7 @@ class Aligner:
         (whole,) = self.calibration.llr(*(each.sum(keepdims=True) for each in shortfalls))
         near = self.calibration.llr(*(_with_neighbours(each[:-1]) for each in shortfalls))
         prior = self.calibration.llr(*(each[:-1].sum(keepdims=True) for each in shortfalls))
-        return Alignment(spans, near + prior.clip(*_PRIOR) > _EVIDENTLY_NOT, float(whole))
+        return Alignment(spans, near + prior.clip(*_PRIOR) > EVIDENTLY_NOT, float(whole))
 
 
 def _with_neighbours(values: np.ndarray) -> np.ndarray:

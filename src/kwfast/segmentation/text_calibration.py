@@ -14,6 +14,7 @@ from kwfast.segmentation.sound_models import SoundModels, Speech
 from kwfast.segmentation.sound_training import Example, Mapper
 from kwfast.store import schema
 
+EVIDENTLY_NOT = -2.0  # an llr
 _PHRASES, _FEWEST_PHRASES = 500, 20
 _PHRASE_WORDS = (1, 2, 3, 4, 5, 6, 8, 12)
 _PENALTY = 0.005  # for each trial; the two kinds may not overlap at all
@@ -44,6 +45,10 @@ class TextCalibration:
     def llr(self, totals: np.ndarray, frames: np.ndarray) -> np.ndarray:
         llr = _design(totals, frames, self.longest) @ self.coefficients
         return np.where(frames > 0, np.clip(llr, -self.bound, self.bound), 0)
+
+    def rejects(self, shortfall: float) -> bool:
+        """Whether a long phrase with this shortfall in each frame was evidently not said."""
+        return bool(self.llr(np.array([shortfall * self.longest]), np.array([self.longest]))[0] < EVIDENTLY_NOT)
 
 
 def _trials(examples: Sequence[Example], tokens: Sequence[Tokens]) -> Iterator[tuple[Speech, Sequence[str]]]:
