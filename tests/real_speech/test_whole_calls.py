@@ -107,6 +107,15 @@ def test_an_agent_in_both_calls_is_not_evidence(model, people):
     assert np.median(llrs.diagonal()) > 2 and llrs[~np.eye(len(callers), dtype=bool)].max() < math.log(9.9)
 
 
+def test_a_list_is_searched_for_a_call_whose_second_talker_is_among_the_impostors(model, corpus, people, tmp_path):
+    callers = kwfast.WatchList(tmp_path / "list.db", model)
+    callers.enroll_many({str(number): Side(own[0], rate=RATE) for number, own in enumerate(people)})
+    for entry in corpus.select("background")[:60:10]:
+        call = Side(conversation([people[0][1], entry.side.read_audio()[0]], [5, 2.5])[0], rate=RATE)
+        found = dict(callers.identify(call, top=len(people)).candidates)
+        assert found == pytest.approx({name: callers.verify(name, call).llr for name in found}, abs=1e-3)
+
+
 def test_score_verify_and_identify_agree(model, people, tmp_path):
     man, woman, other = people[:3]
     calls = {

@@ -74,7 +74,8 @@ def compare(roster: Roster, tests: Statistics, recordings: list[np.ndarray], top
 
 def _exactly(model: Model, speakers: Voiceprints, tests: Statistics, recordings: list[np.ndarray]) -> list[_Compared]:
     in_background = np.isin(np.concatenate(recordings), model.known_audio.digests).any()
-    enrolments = speakers.trainable if in_background else speakers.scorable
+    several_talkers = np.any(tests.quality.get("tries", 1) > 1)  # any of whom may be in the background
+    enrolments = speakers.trainable if in_background or several_talkers else speakers.scorable
     sides, targets = np.indices((len(tests), len(speakers))).reshape(2, -1)
     raw = in_order(trials.score(model) for trials in fair_trials(model, enrolments, tests, targets, sides))
     everything = _Compared(speakers.names[targets], raw, model.calibration.answers(raw))
