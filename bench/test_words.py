@@ -111,19 +111,25 @@ def test_alignment_beside_pocketsphinx(race, corpus, libri_run):
     known = [" ".join(filter(decoder.lookup_word, text.split())) for text in texts]
     wide = [np.int16(np.clip(soxr.resample(samples, RATE, 16000), -1, 1) * 32767).tobytes() for samples in audio]
 
+    def is_aligned_by_pocketsphinx(number):
+        decoder.set_align_text(known[number])
+        decoder.start_utt()
+        decoder.process_raw(wide[number], full_utt=True)
+        decoder.end_utt()
+        return any(re.match(r"\w", each.word) for each in decoder.seg() or ())
+
+    raced = list(filter(is_aligned_by_pocketsphinx, range(len(sides))))  # it gives up on some
+    assert len(raced) > len(sides) / 2
+
     def pocketsphinx():
-        for content, text in zip(wide, known, strict=True):
-            decoder.set_align_text(text)
-            decoder.start_utt()
-            decoder.process_raw(content, full_utt=True)
-            decoder.end_utt()
-            assert any(re.match(r"\w", each.word) for each in decoder.seg())
+        return list(map(is_aligned_by_pocketsphinx, raced))
 
     def align():
-        return [ours.align(kwfast.Side(each, rate=RATE, text=text)) for each, text in zip(audio, texts, strict=True)]
+        return [ours.align(kwfast.Side(audio[number], rate=RATE, text=texts[number])) for number in raced]
 
-    contenders, seconds = {"kwfast": align, "pocketsphinx": pocketsphinx}, sum(map(len, audio)) / RATE
-    race("Forced alignment", contenders, work=seconds, unit="audio seconds", targets={"pocketsphinx": 20}, rounds=2)
+    contenders, seconds = {"kwfast": align, "pocketsphinx": pocketsphinx}, sum(len(audio[n]) for n in raced) / RATE
+    stage = f"Forced alignment of the {len(raced)} in {len(sides)} sides that pocketsphinx aligns"
+    race(stage, contenders, work=seconds, unit="audio seconds", targets={"pocketsphinx": 20}, rounds=2)
 
 
 def test_an_hour_aligns_in_linear_time(figure, corpus, libri_run):
