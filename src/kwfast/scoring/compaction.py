@@ -14,7 +14,8 @@ from kwfast.store.packing import round_rows
 
 # The highest level, and the step in RMS values.
 _IMPOSTORS, _COHORT, _DIRECTIONS = (2, 0.9), (7, 0.5), (127, 0.08)
-_FEWEST_VALUES = 2**23  # of the impostors; fewer are small enough, and would average out less
+_MANY, _FEW_IMPOSTORS = 1500, (127, 0.06)  # five levels did no harm with 1,650 impostors, and did with 720
+_FEWEST_VALUES = 2**23  # of the impostors; fewer are small enough
 
 
 def is_compacted(scorer: VectorScorer) -> bool:
@@ -28,7 +29,7 @@ def compacted(scorer: VectorScorer) -> VectorScorer:
     (back_end,) = scorer.back_ends
     if len(back_end.directions):  # or the nuisance would take up most of the levels
         remove_directions(scorer.impostors, back_end.directions)
-    round_rows(scorer.impostors, *_IMPOSTORS)
+    round_rows(scorer.impostors, *(_IMPOSTORS if len(scorer.impostors) >= _MANY else _FEW_IMPOSTORS))
     round_rows(back_end.directions, *_DIRECTIONS)
     products = back_end.products.astype(np.float16).astype(np.float32)
     return replace(scorer, back_ends=(replace(back_end, products=products),))
