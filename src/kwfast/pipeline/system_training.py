@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -111,7 +112,8 @@ def _scorer(store: StatisticsStore, background: BackgroundSample, name: str) -> 
         sides,
         [[item.speaker for item in items] for items in (impostors, *naps)],
     )
-    with job.workers.large_products():
+    # BLAS's last bits depend on its threads, and rounding to a few levels would magnify them.
+    with nullcontext() if system.compact else job.workers.large_products():
         fitted = job.stage(VectorScorer, inputs, partial(_vector_scorer, store, name, system, impostors, naps))
     return replace(fitted, system=system)
 
